@@ -88,13 +88,13 @@ impl Collector {
         self.process.stderr()
     }
 
-    /// Both of its Prometheus exporters together.
+    /// A scrape of both of the Collector's Prometheus exporters together.
     pub fn scrape(&self) -> Scrape {
         let text = |address| {
             eventually("a scrape", || Scrape::of(&format!("http://{address}/metrics"))).text
         };
         let [translated, as_declared] = self.scraped_at.each_ref().map(text);
-        // Each has a `target_info` for a process that has both kinds of name.
+        // Each exporter has a `target_info` for a process that has both kinds of name.
         let is_new = |line: &&str| !(line.contains("target_info") && translated.contains(*line));
         let rest: String = as_declared.split_inclusive('\n').filter(is_new).collect();
         Scrape::parse(&(translated + &rest))

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::collector::{list, text};
 use crate::{Running, Span, command, free_address, get};
 
-/// Its listeners that we have no use for, and that can't be turned off.
+/// Jaeger's listeners that we have no use for, and that can't be turned off.
 const UNUSED: [&str; 8] = [
     "admin.http.host-port",
     "collector.grpc-server.host-port",
@@ -33,7 +33,7 @@ impl Jaeger {
         let (zipkin, query) = (free_address(), free_address());
         let mut jaeger = Running::start(
             command(tools.join("bin/jaeger-all-in-one"))
-                // It would trace its own queries.
+                // Jaeger would otherwise trace its own queries.
                 .env("JAEGER_DISABLED", "true")
                 .args(["--collector.zipkin.host-port", &zipkin])
                 .args(["--query.http-server.host-port", &query])

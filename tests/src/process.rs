@@ -125,7 +125,7 @@ impl Drop for Running {
 
 /// A command that runs `main` in a process of its own, for what can be done only once in one.
 ///
-/// It runs this test again, so call it before the test does anything else.
+/// The command runs the calling test again, so call `program` before the test does anything else.
 pub fn program(main: impl FnOnce()) -> Command {
     const MARKER: &str = "END_TO_END_PROGRAM";
     if std::env::var_os(MARKER).is_some() {

@@ -30,10 +30,11 @@ pub trait Backend: Send + Sync {
 
 static GLOBAL: OnceLock<Arc<dyn Backend>> = OnceLock::new();
 
-/// How many [`Scoped`] exist. While there are none, finding the backend costs one load.
+/// How many [`Scoped`] layers exist. While there are none, finding the backend costs one atomic
+/// read.
 static SCOPED: AtomicUsize = AtomicUsize::new(0);
 
-/// Only the first call counts.
+/// Installs the program's backend. Only the first call counts.
 pub fn set_global(backend: Arc<dyn Backend>) {
     let _ = GLOBAL.set(backend);
 }

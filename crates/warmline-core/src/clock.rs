@@ -26,7 +26,7 @@ impl Clock {
         self.now().saturating_duration_since(start)
     }
 
-    /// The time of day. It can step, so no duration is taken from it.
+    /// The time of day. The system can step this clock, so no duration is taken from it.
     pub fn wall(&self) -> SystemTime {
         match self {
             Self::System => SystemTime::now(),
@@ -35,7 +35,7 @@ impl Clock {
         }
     }
 
-    /// The date of a moment `age` ago. That is `noted`, unless the time of day has stepped since.
+    /// The date of a moment `age` ago: `noted`, unless the system clock has been stepped since.
     pub fn dated(&self, noted: SystemTime, age: Duration) -> SystemTime {
         let reckoned = self.wall().checked_sub(age).unwrap_or(noted);
         let apart = reckoned.duration_since(noted).unwrap_or_else(|ahead| ahead.duration());

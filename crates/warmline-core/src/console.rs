@@ -1,4 +1,4 @@
-//! Our own messages. A thread writes them, because standard error can be a full pipe.
+//! Our own messages. A background thread writes them, because standard error can be a full pipe.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -25,7 +25,7 @@ enum Message {
 }
 
 static WRITER: OnceLock<SyncSender<Message>> = OnceLock::new();
-/// How many messages found the queue full, since that was last said.
+/// How many messages were dropped from a full queue since the last warning about that.
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 static WARNS_BY_EVENTS: AtomicBool = AtomicBool::new(false);
 
@@ -80,7 +80,7 @@ pub fn print(text: String) {
     send(Message::Text(text));
 }
 
-/// Says something on one line, without its secrets.
+/// Prints a warning on one line, with its secrets redacted.
 pub fn warn(message: impl Display) {
     send(Message::Warning(one_line(&redacted(&message.to_string())).into_owned()));
 }

@@ -55,7 +55,8 @@ reasons! {
     OutputUnread = "output_unread",
 }
 
-/// Counted apart from the cache, because losing a log line must not write a log line.
+/// The losses by reason. They are counted outside the cache, because losing a log line must not
+/// write a log line.
 #[derive(Debug)]
 pub struct Drops {
     totals: [StripedSum; REASONS.len()],
@@ -78,7 +79,7 @@ impl Drops {
         self.totals[reason as usize].add(items as f64);
     }
 
-    /// Counts a loss, and tells of it unless this reason was told within the minute.
+    /// Counts a loss, and warns unless this reason has had a warning in the last minute.
     pub fn report<M: Display>(&self, reason: Reason, items: usize, message: impl FnOnce() -> M) {
         self.count(reason, items);
         self.throttles[reason as usize].warn(message);
@@ -99,7 +100,7 @@ impl Drops {
         self.totals.iter().map(StripedSum::total).sum()
     }
 
-    /// Passes on each reason's growth since the last call.
+    /// Calls `add` with each reason's increase since the last call.
     pub fn publish(&self, mut add: impl FnMut(&'static str, f64)) {
         let mut published = lock(&self.published);
         for ((reason, total), published) in REASONS.iter().zip(&self.totals).zip(&mut *published) {

@@ -13,7 +13,7 @@ pub struct FinishedLoad {
     pub model: String,
     /// `ok`, `error`, `panic` or `cancelled`.
     pub outcome: &'static str,
-    /// Its wall time, `boot` included.
+    /// The load's wall time, `boot` included.
     pub duration: Duration,
     /// `miss` if any phase missed, `hit` if all that say so hit, and else `unknown`.
     pub cache: &'static str,

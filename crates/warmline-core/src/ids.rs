@@ -20,7 +20,7 @@ impl Ids {
     }
 }
 
-/// Random, and never zero.
+/// A random span id, never zero.
 pub fn new_span_id() -> SpanId {
     // Each `RandomState` has keys of its own, seeded by the system.
     RandomState::new().hash_one(()).max(1)

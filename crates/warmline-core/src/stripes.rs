@@ -65,7 +65,8 @@ static POOL: Mutex<Pool> = Mutex::new(Pool {
 });
 
 thread_local! {
-    // Apart from `LEASE`, because a value with a destructor is slower to reach.
+    // `OWNED` is separate from `LEASE`, because a thread-local with a destructor is slower to
+    // reach.
     static OWNED: Cell<Option<&'static Stripe>> = const { Cell::new(None) };
     static LEASE: Lease = const { Lease };
 }

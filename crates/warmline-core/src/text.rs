@@ -10,7 +10,7 @@ use crate::secrets::{head, redacted_start};
 
 /// At most `bytes` of `text`, with the cut marked and with no secret.
 ///
-/// This is the only way to cut a text, so that no cut can make a secret unrecognisable.
+/// Cut text only with this function, so that no cut can make a secret unrecognisable.
 pub fn shorten(text: String, bytes: usize) -> String {
     let mut text = redacted_start(&text, bytes);
     if text.len() > bytes {
@@ -32,7 +32,8 @@ pub fn with_causes(error: &dyn Error) -> String {
     text
 }
 
-/// The same for an error that may only be shown, as anyhow's, whose alternate form has its causes.
+/// As [`with_causes`], for an error that is only `Display`. The alternate form of anyhow's has its
+/// causes.
 pub fn in_full(error: &dyn Display) -> String {
     let mut text = format!("{error:#}");
     // A wrapper that quotes its cause makes the text end in `X: X`.

@@ -21,7 +21,8 @@ const MAX_UNSENT_BYTES: usize = 1 << 20;
 
 struct Uplink {
     socket: Mutex<Box<dyn Write + Send>>,
-    /// What a stalled supervisor has not taken. It goes out with the next line, or at the next refresh.
+    /// Bytes that a stalled supervisor has not read. They go out with the next line, or at the next
+    /// refresh.
     unsent: Mutex<Vec<u8>>,
     drops: Arc<Drops>,
     /// The trace that the supervisor puts our first load in, whatever we say.
@@ -29,7 +30,7 @@ struct Uplink {
     first_trace: OnceLock<u128>,
 }
 
-/// The observer that tells the supervisor at the socket `path`. It warns if there is none.
+/// Connects an observer to the supervisor at the socket `path`, or warns if that fails.
 pub fn connect(path: &str, drops: Arc<Drops>) -> Option<Box<dyn Observer>> {
     let warn = |error: &_| console::warn(format!("ignoring {SOCKET_VARIABLE}: {error}"));
     let socket = Mutex::new(open(path).inspect_err(warn).ok()?);
@@ -112,13 +113,15 @@ impl Object {
         self.text(key, id.map(|id| format!("{id:016x}")).as_deref())
     }
 
-    /// `FOREIGN_TRACE` is set apart, as it holds for the supervisor only if that exports no trace.
+    /// Adds the attributes but for `FOREIGN_TRACE`, which is sent separately, as it holds only if
+    /// the supervisor exports no trace.
     fn attributes(self, attributes: &Attributes) -> Self {
         let mut all = Self::default();
         for (key, value) in attributes.iter().filter(|(key, _)| *key != FOREIGN_TRACE) {
             all = match value {
                 Attribute::Text(text) => all.text(key, text.as_str()),
-                // With its point, so that it is not read back as an integer.
+                // `{:?}` keeps the decimal point, so that the number is not read back as an
+                // integer.
                 Attribute::Float(number) => all.with(key, format_args!("{number:?}")),
                 other => all.with(key, other),
             };

@@ -1,7 +1,7 @@
 //! What metrics exist: given in code or read from YAML, checked, and changed by views.
 //!
-//! It is a crate of its own so that the compiler, through `metrics::from_yaml!`, and a running
-//! program read a file with the same code. Use it through `warmline`; nothing here is stable.
+//! The crate is separate so that the compiler, through `metrics::from_yaml!`, and a running program
+//! read a file with the same code. Use it through `warmline`; nothing here is stable.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

@@ -6,7 +6,7 @@ pub use super::UNKNOWN_UNIT as UNKNOWN;
 enum Size {
     Nanos(f64),
     Bytes(f64),
-    /// It converts to no other unit.
+    /// A unit that converts to no other.
     Other,
 }
 
@@ -92,7 +92,7 @@ pub fn bytes_in(unit: &str) -> Option<f64> {
     }
 }
 
-/// The same for a unit in a server's log: in any letter case, and binary only with an `i`.
+/// As [`bytes_in`], for a unit in a server's log: in any letter case, and binary only with an `i`.
 pub fn bytes_in_log(unit: &str) -> Option<f64> {
     let prefix = unit.strip_suffix(['b', 'B']).unwrap_or(unit);
     let symbol = format!("{prefix}By");

@@ -111,7 +111,7 @@ impl Expansion<'_> {
         }
     }
 
-    /// The call goes on in what the body returns.
+    /// The body of a function whose call goes on in the future or stream that it returns.
     fn deferred_body(
         &self,
         body: &TokenStream,
@@ -136,7 +136,7 @@ impl Expansion<'_> {
         }
     }
 
-    /// `result` is a reference to what the function gave.
+    /// The expression for the call's `Ending`. `result` is a reference to what the function gave.
     fn ending(&self, result: &TokenStream) -> TokenStream {
         let private = &self.private;
         let with_reason = self.is_start_up() || self.options.err.is_some();
@@ -323,7 +323,8 @@ impl Expansion<'_> {
     }
 }
 
-/// A closure or an async block takes its type from its first `return`, and `?` needs it.
+/// An unreachable `return` that fixes the body's type. A closure or an async block takes its type
+/// from its first `return`, and `?` needs it.
 fn pin_type(returned: Option<Type>) -> Option<TokenStream> {
     let returned = nameable(returned?);
     Some(quote! {

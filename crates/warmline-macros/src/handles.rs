@@ -50,7 +50,7 @@ pub(crate) fn expand(Input { literal, is_text, warmline }: Input) -> syn::Result
         let unreadable =
             |error| format!("cannot read {file}, from the folder of Cargo.toml: {error}");
         let bytes = read_file(&path).map_err(|error| refuse(unreadable(error)))?;
-        // So that a change to the file compiles this again.
+        // `include_bytes!` makes cargo rebuild when the file changes.
         let path = path.to_string_lossy();
         items.extend(quote!(
             const _: &[u8] = ::core::include_bytes!(#path);

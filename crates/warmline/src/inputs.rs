@@ -36,13 +36,13 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// Those of the test recorder that is in scope, or else of the program.
+    /// The inputs of the test recorder that is in scope, or else of the program.
     pub fn current() -> Option<Arc<Self>> {
         backend::current()?.into_any().downcast().ok()
     }
 
-    /// What a child's last line says of its load. If the only exported trace is one of the child's
-    /// own, our id must not be printed.
+    /// The load's attributes from a child's last `[PHASE]` line. If the only exported trace is the
+    /// child's own, our trace id must not be printed.
     pub fn facts_of_load(&self, line: &PhaseLine) -> Attributes {
         let mut facts = line.facts();
         if line.foreign_trace && !self.exports_spans {

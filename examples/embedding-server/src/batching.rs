@@ -7,7 +7,7 @@ use warmline::serving::{Model, Request};
 
 use crate::embedder::Embedder;
 
-// This makes the struct `EmbeddingInput`, whose one field is its label.
+// `from_yaml!` makes the struct `EmbeddingInput`, whose one field is its label.
 metrics::from_yaml!("metrics.yaml");
 
 const MAX_QUEUED: usize = 256;
@@ -34,7 +34,8 @@ impl Queue {
         let worker = Worker {
             embedder,
             model: model.clone(),
-            // TorchServe's dashboards expect this one. It is there if the deployment declares it.
+            // TorchServe's dashboards expect this metric, which exists if the deployment declares
+            // it.
             handler_time: metrics::gauge("HandlerTime", ["ModelName"])
                 .ok()
                 .map(|gauge| gauge.with([name])),

@@ -56,7 +56,7 @@ impl Pod {
         request.config().proxy(None).build().send_json(json!({"text": "Hello."})).unwrap();
     }
 
-    /// Its load, from its report: the truth that the fleet's figures are held against.
+    /// The pod's load, from its report: the truth that the fleet's figures are held against.
     pub(crate) fn load(&self) -> Value {
         let report: Value = serde_json::from_slice(&std::fs::read(&self.report).unwrap()).unwrap();
         report["loads"][0].clone()

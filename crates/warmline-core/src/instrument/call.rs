@@ -74,7 +74,8 @@ impl Scope for Guard {
 pub struct Call<S: Scope> {
     scope: S,
     timing: Timing,
-    /// What a drop at this point means. `thread::panicking` would also blame bystanders.
+    /// The outcome to record if the call is dropped now. `thread::panicking` would also blame calls
+    /// that were only dropped during another's panic.
     if_dropped: Option<Outcome>,
 }
 

@@ -8,7 +8,8 @@ use futures_core::Stream;
 use super::{Call, Scope};
 use crate::timeline::{Ending, Outcome};
 
-/// Says how a value ends the call. Only the macro's expansion knows whether it is a `Result`.
+/// Derives the call's ending from a value. Only the macro's expansion knows whether the value is a
+/// `Result`.
 type Judge<S, Value> = fn(&mut Call<S>, &Value) -> Ending;
 
 pin_project_lite::pin_project! {
@@ -22,7 +23,7 @@ pin_project_lite::pin_project! {
 }
 
 impl<S: Scope> Call<S> {
-    /// Goes on until `future` is ready.
+    /// Keeps the call open until `future` is ready.
     pub fn through_future<F: Future>(
         self,
         future: F,
@@ -31,7 +32,7 @@ impl<S: Scope> Call<S> {
         Returned { inner: future, call: Some(self), judge }
     }
 
-    /// Goes on until `stream` ends, or gives an `Err`.
+    /// Keeps the call open until `stream` ends, or gives an `Err`.
     pub fn through_stream<T: Stream>(
         self,
         stream: T,

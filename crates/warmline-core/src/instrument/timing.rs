@@ -18,7 +18,7 @@ use crate::timeline::Outcome;
 const OUTCOME: &str = "outcome";
 const MARKER: &str = "::__warmline_function";
 
-/// One instrumented function. It finds its metric once.
+/// One instrumented function, whose metric is looked up once.
 #[derive(Debug)]
 pub struct Site {
     /// The `name` option, or the path of an item inside the function.
@@ -38,7 +38,7 @@ struct Target {
     function: Option<String>,
     /// Where `outcome` goes among the label values, if the metric has it.
     outcome_at: Option<usize>,
-    /// For a function with no labels of its own, which needs no lookup.
+    /// The series of each outcome, so that a function with no labels of its own needs no lookup.
     by_outcome: [OnceLock<Arc<Series>>; Outcome::COUNT],
 }
 
@@ -166,7 +166,7 @@ impl Site {
 }
 
 impl Timing {
-    /// For a load or a phase, which has metrics of its own.
+    /// No timing: a load or a phase has metrics of its own.
     pub const NONE: Self = Self(State::Off);
 
     #[inline(always)]
@@ -174,7 +174,8 @@ impl Timing {
         match &self.0 {
             State::Off => {}
             State::Plain(target, start) => {
-                // Found first, as nothing after a clock read can overlap with it.
+                // The series is found before the clock is read, as the CPU can't overlap later work
+                // with that read.
                 let series = target.series(outcome);
                 record_time(series, Clock::System.since(*start), span);
             }
@@ -216,7 +217,7 @@ impl Target {
     }
 }
 
-/// Labels leave the module out to stay readable, so two functions can have the same.
+/// Warns if two functions get one `function` label, which leaves the module out to stay readable.
 fn warn_of_a_namesake(label: &str, path: &'static str) {
     static FIRST_PATHS: Mutex<BTreeMap<String, &str>> = Mutex::new(BTreeMap::new());
     let first = *lock(&FIRST_PATHS).entry(label.into()).or_insert(path);

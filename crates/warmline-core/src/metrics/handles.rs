@@ -97,7 +97,7 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// With no series, it only tells the time.
+    /// A timer with no `series` measures, and records nothing.
     pub(super) fn start(series: Option<Arc<Series>>) -> Self {
         Self { start: clock_of(&series).now(), series }
     }

@@ -128,7 +128,7 @@ impl<H, const N: usize> Static<H, N> {
         StaticSeries { metric: self, labels, global: OnceLock::new() }
     }
 
-    /// An ordinary handle, for series whose label values are known only at run time. It is `None`
+    /// An ordinary handle, for series whose label values are known only at run time. Returns `None`
     /// until warmline is set up.
     pub fn family(&self) -> Option<Family<H, N>> {
         self.find_binding().map(Family::new)

@@ -95,7 +95,7 @@ fn data(span: &Span, length: Duration) -> Option<String> {
         other => other.into(),
     });
     if span.ending.outcome != Outcome::Ok {
-        // It may have stopped anywhere, so no rate can be given.
+        // A failed transfer may have stopped anywhere, so it has no rate.
         return source.map(|source| format!("from {source}"));
     }
     let rate = |bytes: f64| match length.as_secs_f64() {
@@ -113,7 +113,8 @@ fn data(span: &Span, length: Duration) -> Option<String> {
         let source = source.as_deref().unwrap_or("the network");
         return Some(format!("{} from {source}{}", size(n), rate(n)));
     }
-    // Any program pages its own code in, which is worth a word only if it waited for that.
+    // Any program pages its own code in, so disk reads are shown only for data, or if the step
+    // waited for them.
     let disk_matters = bytes.or(facts.number(WEIGHT_BYTES)).is_some()
         || facts.text(BOUND_BY) == Some("disk")
         || facts.number(READING_SECONDS) >= Some(length.as_secs_f64() * NAMED_SHARE);

@@ -8,15 +8,15 @@ use crate::timeline::{HINT, HINT_SAVES, Intervals, ROOT, Timeline};
 
 use super::outline::duration;
 
-/// A measured saving is worth a hint from one part in this many of the load.
+/// A hint with a measured saving is shown if it saves at least `total / SAVED_PART`.
 const SAVED_PART: u32 = 100;
-/// With none, the step must take one part in this many, and only so many hints are given.
+/// A hint with no measured saving needs a step of at least `total / UNMEASURED_PART`.
 const UNMEASURED_PART: u32 = 10;
 const MAX_UNMEASURED: usize = 3;
 
 #[derive(Debug)]
 pub struct Hint<'a> {
-    /// What it saves, or else the step that it is for.
+    /// The hint's opening words: the saving, or else the step's name.
     pub lead: String,
     pub text: &'a str,
     is_measured: bool,
@@ -28,8 +28,8 @@ pub fn hints(load: &Timeline, now: Duration) -> Vec<Hint<'_>> {
     let (mut hints, mut path) = (Vec::new(), None);
     for (index, span) in spans.iter().enumerate() {
         let Some(text) = span.attributes.text(HINT) else { continue };
-        // Shortening what ran beside the critical path saves nothing. A tiny step only carries
-        // a hint that is about others.
+        // Shortening a step off the critical path saves nothing. A tiny step's hint is kept, as it
+        // can only be about other steps.
         let path = path.get_or_insert_with(|| load.critical_path(now));
         if index != ROOT && !path.contains(index) && span.length(now) >= total / SAVED_PART {
             continue;
@@ -39,7 +39,8 @@ pub fn hints(load: &Timeline, now: Duration) -> Vec<Hint<'_>> {
             let worth = duration(saves);
             hints.push(Hint { lead: String::new(), text, is_measured: true, worth });
         } else if length >= total / UNMEASURED_PART {
-            // It can save no more than the step's own time. The steps inside have their own hints.
+            // A hint can save no more than its step's own time. The steps inside have their own
+            // hints.
             let inner = children[index].iter().map(|&child| &spans[child]);
             let inner: Intervals = inner.map(|span| span.start..span.end.unwrap_or(now)).collect();
             let lead = if index == ROOT { &load.model } else { &span.name };
@@ -51,7 +52,7 @@ pub fn hints(load: &Timeline, now: Duration) -> Vec<Hint<'_>> {
 
     let mut given = HashSet::new();
     hints.retain(|hint| given.insert(hint.text));
-    // Estimates from different sources may be of the same seconds, so the later get what is left.
+    // Two estimates may cover the same seconds, so each is capped at what the larger ones leave.
     let mut left = total;
     for hint in hints.iter_mut().filter(|hint| hint.is_measured) {
         hint.worth = hint.worth.min(left);

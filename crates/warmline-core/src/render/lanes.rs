@@ -9,9 +9,10 @@ use super::outline::Digits;
 use super::rows::{Row, is_off_the_path};
 use crate::timeline::{Intervals, PROCESS_PID, PROCESS_TITLE, SpanIndex, Timeline};
 
-/// A process with less than one part in this many of the load gets no lane.
+/// A process that works for less than `total / SMALLEST_PART` gets no lane.
 const SMALLEST_PART: u32 = 100;
-/// A straggler works longer than the median of its peers by this, and by one part in this many.
+/// A straggler works longer than its peers' median by `STRAGGLES_BY`, and by `median /
+/// STRAGGLES_PART`.
 const STRAGGLES_BY: Duration = Duration::from_millis(500);
 const STRAGGLES_PART: u32 = 5;
 /// More lanes than this are not compared with each other.
@@ -21,7 +22,7 @@ const MAX_GROUPS: usize = 64;
 pub struct Process<'a> {
     pub pid: i64,
     title: &'a str,
-    /// Its innermost steps.
+    /// The process's innermost steps.
     steps: Vec<SpanIndex>,
     work: Intervals,
     /// The time in each of its steps, by name.
@@ -34,7 +35,8 @@ impl Process<'_> {
         ends.map_or(Duration::ZERO..Duration::ZERO, |(first, last)| first.start..last.end)
     }
 
-    /// Whether the two ran side by side, under one title but for its numbers, and did the same.
+    /// Whether two processes overlapped in time, have the same title apart from digits, and spent
+    /// most of their time in the same steps.
     fn is_a_peer_of(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(Self::lifetime);
         let in_both =
@@ -86,7 +88,7 @@ pub fn groups(load: &Timeline, now: Duration) -> Vec<Vec<Process<'_>>> {
     groups
 }
 
-/// No lanes, unless there are several processes.
+/// A row for each group of peers, or none if the load has only one process.
 pub fn lanes(load: &Timeline, now: Duration) -> Vec<Row<'static>> {
     let groups = groups(load, now);
     if groups.iter().flatten().count() < 2 {
@@ -123,7 +125,7 @@ fn row(load: &Timeline, now: Duration, processes: &[Process<'_>]) -> Row<'static
     }
 }
 
-/// `peers` has the one that worked longest first.
+/// Names the straggler among `peers`, which are sorted with the longest-working first.
 fn straggler(peers: &[Process<'_>], digits: Digits) -> String {
     let (slowest, usual) = (&peers[0], &peers[peers.len().div_ceil(2).min(peers.len() - 1)]);
     let behind = slowest.work.length() - usual.work.length();

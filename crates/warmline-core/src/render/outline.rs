@@ -1,4 +1,4 @@
-//! What every picture of a load says of it as a whole, and how it writes times.
+//! The wording that the waterfall and the page share: a load's outcome, and its times.
 
 use std::time::Duration;
 
@@ -71,7 +71,7 @@ pub struct Digits {
 }
 
 impl Digits {
-    /// For the load's own time.
+    /// The digits for the load's total.
     pub fn of_total(load: &Timeline) -> Self {
         let is_quoted = load.times == Times::OrderOnly;
         match load.root().attributes.number(RESOLUTION) {
@@ -81,7 +81,7 @@ impl Digits {
         }
     }
 
-    /// For its parts, where hundredths are only noise in a long load.
+    /// The digits for the load's steps, where hundredths are only noise in a long load.
     pub fn of_steps(load: &Timeline, now: Duration) -> Self {
         let mut digits = Self::of_total(load);
         if load.total(now) >= Duration::from_secs(100) {

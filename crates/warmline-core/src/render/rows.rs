@@ -20,29 +20,29 @@ use super::outline::{Digits, duration};
 
 const IMPORT: &str = "import ";
 const CALLS: &str = " › ";
-/// A step is small if it takes less than one part in this many of the load.
+/// A step is small if it takes less than `total / SMALL_PART`.
 const SMALL_PART: u32 = 50;
-/// Imports beyond the longest so many count as small too.
+/// Only this many imports, the longest, are listed. The rest count as small.
 const MAX_IMPORTS: usize = 6;
-/// From one part in this many of the load, a step with no verdict says what the process was doing.
+/// A step of at least `total / LARGE_PART` that has no verdict shows what the process was doing.
 const LARGE_PART: u32 = 10;
 
 #[derive(Default, Debug)]
 pub struct Row<'a> {
     pub name: String,
     pub phase: &'a str,
-    /// The step, or the one that speaks for its copies.
+    /// The row's step or, for several ranks' copies of a step, the one that represents them.
     pub span: Option<&'a Span>,
     pub ranges: Vec<Range<Duration>>,
     /// The part of `ranges` that readiness was not waiting for.
     pub off_the_path: Vec<Range<Duration>>,
     pub length: Duration,
     pub what: Vec<String>,
-    /// What held it up.
+    /// What limited the step, such as `CPU-bound (0.7 cores)`.
     pub cause: Option<String>,
-    /// The rows below it.
+    /// The rows that are nested under this one.
     pub children: Vec<Row<'a>>,
-    /// The rows that it stands for, which the page shows when it is opened.
+    /// The rows that were folded into this one. The page shows them when the row is opened.
     pub folded: Vec<Row<'a>>,
 }
 
@@ -59,7 +59,7 @@ impl Row<'_> {
         self.span.map_or(Outcome::Ok, |span| span.ending.outcome)
     }
 
-    /// Whether both have a verdict, and it is the same.
+    /// Whether both rows have the same `bound_by`.
     pub fn is_bound_like(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|row| row.span?.attributes.text(BOUND_BY));
         ours.is_some() && ours == theirs
@@ -73,7 +73,7 @@ impl Row<'_> {
         self.span.is_some_and(Span::is_sampled)
     }
 
-    /// Whether folding it would hide nothing but imports and sampled steps that ended well.
+    /// Whether folding this row would hide only imports and sampled steps that ended well.
     fn is_plain(&self) -> bool {
         let is_detail = |row: &Self| (row.is_import() || row.is_sampled()) && row.is_plain();
         self.outcome() == Outcome::Ok && self.children.iter().all(is_detail)
@@ -145,7 +145,7 @@ struct Folding<'a> {
     now: Duration,
     children: Vec<Vec<SpanIndex>>,
     ranks: HashMap<i64, String>,
-    /// Whether a step is of another model than the load, so that each says which.
+    /// Whether any step belongs to another model than the load's. Each row then names its model.
     names_models: bool,
     digits: Digits,
     small: Duration,
@@ -170,7 +170,7 @@ impl<'a> Kind<'a> {
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Group<'a> {
     Alone(usize),
-    /// Each rank's first step of a kind, or each one's second.
+    /// The nth occurrence of one step in each rank.
     Copies(Kind<'a>, usize),
     SmallImports,
     ShortCalls,
@@ -270,7 +270,8 @@ impl<'a> Folding<'a> {
         }
     }
 
-    /// `copies` has the slowest first. That speaks for all, unless another went wrong.
+    /// One row for the ranks' `copies` of a step, sorted slowest first. The slowest represents
+    /// them, unless another failed.
     fn copies(&self, copies: &[SpanIndex]) -> Row<'a> {
         let severity = |&index: &SpanIndex| match self.span(index).ending.outcome {
             Outcome::Error | Outcome::Panic => 0,
@@ -364,7 +365,7 @@ fn sum<'a>(name: String, what: Vec<String>, folded: Vec<Row<'a>>) -> Row<'a> {
     Row { name, phase, ranges, off_the_path, length, what, folded, ..Row::default() }
 }
 
-/// The time under no phase. It stands for the stretches that have evidence of their own.
+/// The row for the time under no phase. Gaps that have evidence of their own are folded into it.
 pub fn unattributed(load: &Timeline, now: Duration) -> Row<'static> {
     let gap = |name: String, time: Intervals, facts: &Attributes| Row {
         name,

@@ -16,14 +16,14 @@ use super::whereabouts;
 const WIDTH: usize = 80;
 /// A longer name gets a line of its own.
 const WIDEST_NAME: usize = 32;
-/// The bar gives way to long names, so that the two stay within this.
+/// The most columns for a name and its bar together. The bar shrinks to fit.
 const NAME_AND_BAR: usize = 40;
 const WIDEST_BAR: usize = 16;
 const ASIDE: char = '▒';
 const MAX_ROWS: usize = 40;
 const DEEPEST: usize = 6;
 const MAX_LANES: usize = 8;
-/// A stretch under no phase is worth words from one part in this many of the load.
+/// A gap between phases is explained if it takes at least `total / GAP_PART`.
 const GAP_PART: u32 = 20;
 
 /// Draws `load` as it stands `now`, which is the time since it started.
@@ -154,7 +154,8 @@ impl Columns {
         if why.chars().count() <= 2 * room && !has_a_long_path {
             push_wrapped(text, &lead, &why, indent);
         } else {
-            // In the narrow column, it would take many lines.
+            // A long explanation gets the full width, as the narrow column would wrap it many
+            // times.
             let _ = writeln!(text, "{}", lead.trim_end());
             let indent = 6 + 2 * line.depth.min(DEEPEST);
             push_wrapped(text, &" ".repeat(indent), &why, indent);
@@ -188,7 +189,7 @@ impl Columns {
             if end > start {
                 cells[start..end].fill(if is_gap { '░' } else { '█' });
             } else if !is_gap && cells[cell] == '·' {
-                // Too short for a cell, but when it ran is still worth seeing.
+                // A step that is too short for a cell still gets a mark, to show when it ran.
                 cells[cell] = '▏';
             }
         }

@@ -9,7 +9,7 @@ use crate::timeline::{
     Frame, Outcome, PROCESS_TITLE, ProcessState, Progress, ROOT, Stall, Timeline,
 };
 
-/// Of the program's and its libraries' frames.
+/// How many frames are shown, not counting those that are [plumbing](Frame::is_plumbing).
 const SHOWN_FRAMES: usize = 3;
 const SHOWN_PROCESSES: usize = 3;
 const SHOWN_STEPS: usize = 3;
@@ -89,7 +89,7 @@ pub(super) fn remarks(load: &Timeline) -> Vec<(&'static str, String)> {
         let (heading, place) = (stall_heading(stall), place(&stall.process));
         remarks.push(("stall", format!("{heading} from {:.0} s: {place}", stall.start)));
     }
-    // A process that fails by itself was last seen on its way out.
+    // A failed load gets no `last seen` line, which would only show the process exiting.
     if matches!(load.root().ending.outcome, Outcome::Cancelled | Outcome::Incomplete) {
         let label = if load.root().end.is_some() { "last seen" } else { "now" };
         let is_told = load

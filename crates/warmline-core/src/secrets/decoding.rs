@@ -14,7 +14,7 @@ const ENCODINGS: [(char, Unescape); 4] =
 
 pub(super) struct Decoded {
     pub(super) text: String,
-    /// For each byte and for the end, the offset in the printed text.
+    /// For each byte of `text`, and for its end, the offset in the printed text.
     sources: Vec<usize>,
 }
 
@@ -23,7 +23,7 @@ impl Decoded {
         self.sources[range.start]..self.sources[range.end]
     }
 
-    /// `None` if the text has no such escape.
+    /// Undoes one encoding. Returns `None` if the text has none of its escapes.
     fn of(text: &str, source_at: impl Fn(usize) -> usize, unescape: Unescape) -> Option<Self> {
         let mut decoded = Self { text: String::new(), sources: Vec::new() };
         let mut at = 0;
@@ -70,7 +70,7 @@ fn hex(digits: &str) -> Option<u32> {
     u32::from_str_radix(digits, 16).ok()
 }
 
-/// JSON's, Python's, Go's and Rust's.
+/// A backslash escape of JSON, Python, Go or Rust.
 fn backslash(text: &str) -> Option<(char, usize)> {
     let escape = text.strip_prefix('\\')?;
     match escape.chars().next()? {
@@ -96,7 +96,8 @@ fn percent(text: &str) -> Option<(char, usize)> {
     bytes_in_hex(text, "%")
 }
 
-/// One character, whose bytes each have `prefix` and two digits. They are UTF-8, or else Latin-1.
+/// One character, written as bytes that each have `prefix` and two hex digits. The bytes are UTF-8,
+/// or else Latin-1.
 fn bytes_in_hex(text: &str, prefix: &str) -> Option<(char, usize)> {
     let width = prefix.len() + 2;
     let byte = |nth: usize| hex(text.get(nth * width..(nth + 1) * width)?.strip_prefix(prefix)?);
@@ -107,7 +108,7 @@ fn bytes_in_hex(text: &str, prefix: &str) -> Option<(char, usize)> {
     })
 }
 
-/// XML's and HTML's.
+/// An entity of XML or HTML, such as `&amp;`.
 fn entity(text: &str) -> Option<(char, usize)> {
     let end = text.strip_prefix('&')?.bytes().take(10).position(|byte| byte == b';')? + 1;
     let character = match &text[1..end] {

@@ -11,16 +11,17 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use super::named::{self, Context, hints_at_a_secret, is_a_flags_secret, names_a_secret};
 use super::{decoding, kind_of, looks_generated, looks_random, pairs, shapes};
 
-/// Anything shorter would be found in ordinary words.
+/// The shortest secret that is searched for. A shorter one would match ordinary words.
 const MIN_BYTES: usize = 8;
-/// The same for a text that is about the secret's own use, such as a Collector's answer.
+/// The shortest part of a secret that is searched for where it is likely to be quoted, as in a
+/// Collector's answer.
 const MIN_PART_BYTES: usize = 4;
 /// A variable such as `DB_PASSWORD_FILE` or `SECRET_NAME` says where a secret is.
 const POINTERS: [&str; 7] = ["_FILE", "_PATH", "_DIR", "_NAME", "_ID", "_ARN", "_REGION"];
 
 #[derive(Debug, Default)]
 pub(super) struct Known {
-    /// Each secret, in each form that no decoding of a text leads back from.
+    /// Each secret, also in the encodings that [`decoding`] can't undo, such as base64 and hex.
     forms: BTreeSet<String>,
     /// The random stretches of the secrets, which give away one that was cut or wrapped.
     fragments: HashSet<[u8; MIN_BYTES]>,
@@ -77,7 +78,7 @@ impl Known {
         if secret.len() < min_bytes {
             return;
         }
-        // It may have been set in an encoding, as in a URL or in HTTP's `Basic` scheme.
+        // The secret may have been given already encoded, as in a URL or in HTTP's `Basic` scheme.
         let mut values = vec![secret.to_owned()];
         values.extend(decoding::all(secret).into_iter().map(|decoded| decoded.text));
         let last_word = secret.rsplit(' ').next().unwrap_or(secret);
@@ -138,7 +139,7 @@ fn inside(value: &str) -> Vec<String> {
     secrets
 }
 
-/// Whole, whatever spaces and quotes they have.
+/// The values of flags such as `--api-key`, each whole, whatever spaces and quotes it has.
 fn values_of_flags(arguments: &[String]) -> Vec<String> {
     let mut values = Vec::new();
     for (index, argument) in arguments.iter().enumerate() {

@@ -80,7 +80,7 @@ fn redact(text: &str, bytes: usize, known: &[&Known], context: Context) -> Strin
     result
 }
 
-/// Where `text` has secrets, in any order. They may overlap.
+/// The byte ranges of the secrets in `text`, unsorted and perhaps overlapping.
 fn find(text: &str, known: &[&Known], context: Context) -> Vec<Range<usize>> {
     let search = |text: &str| {
         let mut found = named::find(text, context);
@@ -100,7 +100,7 @@ pub(crate) fn head(text: &str, bytes: usize) -> &str {
     (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
-/// Whether a word mixes kinds of characters, or is too long, to be one of a language.
+/// Whether a word is too long, or mixes digits and letter cases too much, to be natural language.
 fn looks_random(word: &[u8]) -> bool {
     let has = |kind: fn(&u8) -> bool| word.iter().skip(1).any(kind);
     let kinds = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];

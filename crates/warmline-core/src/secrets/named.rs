@@ -43,7 +43,7 @@ const HINTS: [&str; 17] = [
     "sas",
 ];
 const NO_VALUES: [&str; 7] = ["None", "null", "nil", "True", "False", "true", "false"];
-/// HTTP's, which come between a header's name and its secret.
+/// HTTP's authentication schemes, which come between a header's name and its secret.
 const SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 const QUOTES: [char; 2] = ['"', '\''];
 
@@ -174,7 +174,7 @@ impl<'a> Reader<'a> {
         let is_a_folder = name == "PWD" && self.rest().starts_with('/');
         let certainty = match sign {
             _ if is_a_folder => return,
-            // `token= next` gives it nothing.
+            // In `token= next`, the token is empty, and `next` is not its value.
             Some("=") if space_after && !space_before => return,
             Some(",") if !is_quoted => return,
             // `['token', 'other']` may be only a list of names.
@@ -195,7 +195,7 @@ impl<'a> Reader<'a> {
         if sign == Some(":") && without_ending(name, "cookie").is_some() && !is_quoted {
             return self.cookies();
         }
-        // Rust's and pydantic's wrappers, and then a list.
+        // Skip Rust's and pydantic's wrappers, and then a list's opening bracket.
         self.take(&["Some(", "SecretStr("]);
         let is_a_list = sign.is_some() && self.take(&["[", "(", "{"]).is_some();
         self.spaces();
@@ -260,12 +260,12 @@ impl<'a> Reader<'a> {
             self.found.push(range);
             return true;
         }
-        // What is no secret may have the next name in it.
+        // A value that is not a secret is scanned again, as it may contain a secret's name.
         self.at = range.start;
         false
     }
 
-    /// Up to the closing quote, or else to the end of the line.
+    /// Reads a quoted value, up to the closing quote or else to the end of the line.
     fn quoted(&mut self, quote: char) -> Range<usize> {
         let start = self.at;
         loop {
@@ -279,7 +279,8 @@ impl<'a> Reader<'a> {
         start..end
     }
 
-    /// A password may have any punctuation, so that ends a value only before another `name=`.
+    /// Reads an unquoted value. A password may have any punctuation, so `&`, `;` and `,` end the
+    /// value only before another `name=`.
     fn bare(&mut self) -> Range<usize> {
         let rest = self.rest();
         let ends_here = |&(at, character): &(usize, char)| match character {

@@ -8,9 +8,9 @@ use regex_lite::Regex;
 use super::looks_generated;
 
 struct Shape {
-    /// The pattern can't match text that has none of these, which is far quicker to tell.
+    /// Substrings of which a match must have one. Looking for them is far quicker than the pattern.
     signs: &'static [&'static str],
-    /// Its one group is hidden, if `is_secret` says so of the whole match and the group.
+    /// The pattern's one group is hidden, if `is_secret` accepts the whole match and the group.
     pattern: Regex,
     is_secret: fn(&str, &str) -> bool,
 }
@@ -21,7 +21,7 @@ static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
     };
     let always = |_: &str, _: &str| true;
     let shapes = [
-        // Elsewhere, `name@version` is common.
+        // Only under `http` is any user a secret: in other schemes, `name@version` is common.
         shape(&["@"], r"https?://([^/?#\s]+)@", always),
         shape(&["@"], r"://([^/?#@:\s]+)@", |_, user| looks_generated(user)),
         // Go's MySQL driver has no scheme.
@@ -49,7 +49,7 @@ static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
             r"\b(?:hf_|gh[ops]_|AKIA|ASIA)([A-Za-z0-9]{16,})",
             always,
         ),
-        // Models have such names too, but theirs are words between hyphens.
+        // A model's name can begin with `sk-` too, but has short words between its hyphens.
         shape(&["sk-"], r"\bsk-([\w.-]{20,})", |_, key| {
             key.split(['-', '_', '.']).any(|part| part.len() >= 16)
         }),
@@ -83,7 +83,7 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// A key that is printed over several lines reaches us one line at a time.
+/// Whether a line looks like the body of a PEM key. A log gives us such a key one line at a time.
 fn is_a_line_of_pem(line: &str) -> bool {
     let has_many = |kind: fn(&u8) -> bool| line.bytes().filter(kind).count() >= 12;
     line.len() == 64

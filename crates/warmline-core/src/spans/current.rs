@@ -1,4 +1,4 @@
-//! What can be said of a load with no guard in hand.
+//! The free functions, which find their load or phase without a guard.
 
 use std::fmt::Display;
 
@@ -42,9 +42,9 @@ pub fn phase(phase: &str) -> Guard {
 
 /// Ends the open load's step, and begins the phase `phase` as its next. See [`Guard::step`].
 ///
-/// It is for code that the load's guard can't be passed to. The load is the one whose span is
-/// entered, or else the only open one, or its one open [part](Guard::load). With no load open, it
-/// does nothing.
+/// Use this function in code that the load's guard can't be passed to. The load is the one whose
+/// span is entered, or else the only open one, or its one open [part](Guard::load). With no load
+/// open, the call does nothing.
 pub fn step(phase: &str) {
     if let Some(load) = open_load(&format!("the step `{phase}`"), Tracker::innermost_load) {
         load.step(phase);
@@ -78,7 +78,7 @@ pub fn ready() {
     }
 }
 
-/// `choose` decides where no load's span is entered.
+/// The guard of the load whose span is entered, or else of the load that `choose` picks.
 fn open_load(what: &str, choose: fn(&Tracker) -> Option<LoadId>) -> Option<Guard> {
     if is_in_an_observer() {
         return None;
@@ -120,8 +120,8 @@ pub fn annotate(key: &str, value: impl Value) {
 
 /// Says how many bytes the innermost phase has moved so far, and how many it expects in all.
 ///
-/// They show as gauges and on `/startup`, so that a stalled download and a slow one look different.
-/// Call it for each chunk.
+/// Both numbers show as gauges and on `/startup`, so that a stalled download and a slow one look
+/// different. Call this function for each chunk.
 ///
 /// ```
 /// # let chunks = [[0u8; 8]; 2];
@@ -143,7 +143,7 @@ fn state(span: &Span, fact: &str, tell: impl FnOnce(&Tracker, Key)) {
     if let Some(Tie { tracking, key }) = Tie::around(span) {
         return tell(&tracking.tracker, key);
     }
-    // Any other span is some other work, such as a request.
+    // An entered span that is in no load belongs to other work, such as a request.
     if !span.is_none() {
         return;
     }

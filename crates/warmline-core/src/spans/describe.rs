@@ -13,7 +13,7 @@ use crate::sync::lock;
 use crate::timeline::evidence::seconds;
 use crate::timeline::{Attribute, Outcome, Part, ROOT, SpanIndex, Timeline};
 
-/// Each is leaked, as `tracing` takes only names that live for ever.
+/// The limit on distinct field names. Each is leaked, as `tracing` takes only `'static` names.
 const MAX_FIELD_NAMES: usize = 1024;
 
 /// The flag of a load whose trace has an id that we can't learn, as a layer of another version of
@@ -51,7 +51,7 @@ impl Timeline {
         all
     }
 
-    /// `None` if the span has not failed.
+    /// Why a span failed, or `None` if it has not.
     pub fn reason_for_failure(&self, index: SpanIndex) -> Option<&str> {
         if index == ROOT {
             return self.failure().map(|failure| failure.reason);
@@ -79,7 +79,7 @@ pub(super) fn on_closing(span: &Span, Tie { tracking, key }: &Tie) -> Option<()>
     for (key, value) in fields.iter().filter(|(key, _)| !recorded.contains(*key)) {
         record(span, key, value);
     }
-    // That layer ends a span at its last exit.
+    // tracing-opentelemetry ends a span at its last exit, so enter and leave it now.
     span.in_scope(|| Some(()))
 }
 
@@ -88,12 +88,13 @@ fn closing_fields(load: &Timeline, index: SpanIndex) -> BTreeMap<String, Attribu
     let mut fields = load.exported_attributes(index);
     fields.retain(|key, _| key != LOAD_FIELD && key != PHASE_FIELD);
     if let Some(reason) = load.reason_for_failure(index) {
-        // tracing-opentelemetry has renamed this field.
+        // tracing-opentelemetry has renamed this field, so both names are set.
         for key in ["otel.status_message", "otel.status_description"] {
             fields.insert(key.into(), Attribute::Text(reason.into()));
         }
     }
-    // That layer can't start a span in the past, so the load's span is short by its `boot`.
+    // tracing-opentelemetry can't start a span in the past, so the load's span is short by its
+    // `boot`.
     if let (ROOT, Some(boot)) = (index, load.index_of(Part::Boot)) {
         for (key, index) in [("total_seconds", ROOT), ("boot_seconds", boot)] {
             let length = load.spans()[index].length(Duration::ZERO);

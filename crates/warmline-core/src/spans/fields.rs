@@ -14,7 +14,7 @@ pub(super) struct Fields {
     pub(super) model: Option<String>,
     pub(super) phase: Option<String>,
     pub(super) name: Option<String>,
-    /// Stands in for the field's own name, which has to be known at compile time.
+    /// The attribute's key, in place of the field's name, which `tracing` fixes at compile time.
     key: Option<String>,
 }
 

@@ -19,7 +19,8 @@ pub fn is_start_up(site: &Metadata<'_>) -> bool {
 
 /// Whether a layer of the subscriber `S` may have a filter of its own.
 ///
-/// The one from `tracing_subscriber::fmt()` panics if asked, and only its name gives it away.
+/// The subscriber from `tracing_subscriber::fmt()` panics on a per-layer filter, and can be
+/// recognised only by its type's name.
 pub fn takes_filters<S>() -> bool {
     !std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber")
 }

@@ -29,15 +29,17 @@ use crate::tracker::{Key, LoadId};
 #[must_use = "dropping the guard ends it as cancelled"]
 pub struct Guard {
     shared: Arc<Shared>,
-    /// Taken only when it is asked for, so that an idle clone keeps no span from being exported.
+    /// A clone of the span, made only on demand, so that an idle guard doesn't keep the span from
+    /// being exported.
     span: OnceLock<Span>,
 }
 
 #[derive(Debug)]
 struct Shared {
-    /// It is let go at the end, as a program's own layer exports a span only once it has closed.
+    /// The span is dropped when the guard ends, as a program's own layer exports a span only once
+    /// it has closed.
     span: Mutex<Span>,
-    /// `None` if it is in no load, or no layer of ours has seen it.
+    /// `None` if the span is in no load, or no layer of ours has seen it.
     tie: Option<Tie>,
     step: Mutex<Option<Guard>>,
     began_panicking: bool,
@@ -229,7 +231,8 @@ impl Guard {
     }
 }
 
-/// `None` if no layer of ours has seen the span.
+/// Begins the span's load or phase in the tracker. Returns `None` if no layer of ours has seen the
+/// span.
 fn begin(span: &Span, fields: Fields, caller: Option<Key>) -> Option<()> {
     in_registry(span, |seen, dispatch| {
         let tracking = seen.extensions().get::<Tracked>()?.tracking.clone();
@@ -242,7 +245,7 @@ fn begin(span: &Span, fields: Fields, caller: Option<Key>) -> Option<()> {
 }
 
 impl Shared {
-    /// It is `Span::none()` once the guard has ended.
+    /// The guard's span, or `Span::none()` once the guard has ended.
     fn span(&self) -> Span {
         lock(&self.span).clone()
     }
@@ -265,7 +268,7 @@ impl Shared {
         describe::on_closing(&span, tie);
     }
 
-    /// How the phase ended that failed last in this load or phase, if nothing began after that.
+    /// The ending of the last phase to fail inside this load or phase, if no phase began after it.
     fn last_failure(&self) -> Option<Ending> {
         let Tie { tracking, key } = self.tie.as_ref()?;
         let find = |load: &Timeline| {

@@ -19,7 +19,7 @@ use crate::timeline::{Ending, Outcome};
 pub struct LoadLayer {
     pub(super) tracking: Arc<Tracking>,
     dispatch: OnceLock<WeakDispatch>,
-    /// While there is none, a request's span is not even looked up.
+    /// How many start-up spans are open. At zero, a request's span is not even looked up.
     start_up_spans: AtomicUsize,
 }
 
@@ -42,7 +42,7 @@ impl LoadLayer {
         context.span(id).filter(|span| is_start_up(span.metadata()))
     }
 
-    /// Ready for any subscriber, and asking it for start-up spans alone.
+    /// Boxes the layer, with a filter for start-up spans if the subscriber allows one.
     pub fn alone<S>(self) -> Box<dyn Layer<S> + Send + Sync>
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
@@ -87,7 +87,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LoadLayer {
         tracking.tracker.annotate(key, attributes);
     }
 
-    /// `#[tracing::instrument(err)]` tells of an `Err` with an event of this form.
+    /// Notes the `ERROR` event with an `error` field by which `#[tracing::instrument(err)]` reports
+    /// an `Err`.
     fn on_event(&self, event: &tracing::Event<'_>, context: Context<'_, S>) {
         if !is_start_up(event.metadata()) {
             return;

@@ -24,7 +24,7 @@ pub use unseen::report_early_loads;
 pub const LOAD_FIELD: &str = "warmline.load";
 /// The field that makes a span a phase. Its value is the phase.
 pub const PHASE_FIELD: &str = "warmline.phase";
-/// Never has a value. It tells a guard's span from a plain one.
+/// A field with no value, which marks a span as a guard's.
 pub const GUARD_FIELD: &str = "warmline.guard";
 /// Gives a span a name that is not known at compile time, in any tracing-opentelemetry.
 const NAME_FIELD: &str = "otel.name";

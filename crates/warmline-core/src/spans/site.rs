@@ -57,12 +57,13 @@ pub(super) fn new_span(site: &'static Metadata<'static>, marker: &str, parent: P
     let Some(field) = site.fields().iter().next().filter(|_| !is_in_an_observer()) else {
         return Span::none();
     };
-    // The answer is not obeyed, but each layer's own filter takes its decision from this call.
+    // The result of `enabled` is ignored, but per-layer filters make their decision during that
+    // call.
     let has_a_subscriber = tracing::dispatcher::get_default(|dispatch| {
         dispatch.enabled(site);
         !dispatch.is::<NoSubscriber>()
     });
-    // With none, `tracing` may write the span to the program's `log` logger.
+    // With no subscriber, `tracing` may write the span to the program's `log` logger.
     if !has_a_subscriber {
         return Span::none();
     }

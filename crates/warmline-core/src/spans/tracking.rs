@@ -1,6 +1,6 @@
-//! Ties a `tracing` span to its load or phase in the tracker.
+//! Links a `tracing` span to its load or phase in the tracker.
 //!
-//! The tie is kept on the span, so a guard finds it through whatever wraps our layer.
+//! The link is kept in the span's extensions, so a guard finds it through whatever wraps our layer.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -22,7 +22,8 @@ use crate::tracker::{Key, NewLoad, PART_OF, Tracker};
 
 /// An exporter of the same spans, which chooses their ids.
 pub trait SpanExport: Send + Sync {
-    /// The ids that an OpenTelemetry layer gave this span, which is kept back if that layer is ours.
+    /// Returns the ids that an OpenTelemetry layer gave this span. If that layer is ours, the
+    /// span's export is held until its timeline ends it.
     fn hold(&self, span: &Id, dispatch: &Dispatch) -> Option<Ids>;
 
     /// Makes a held span an ordinary one again.
@@ -53,10 +54,10 @@ impl fmt::Debug for Tracking {
     }
 }
 
-/// Kept on each start-up span that our layer has seen.
+/// The extension on each start-up span that our layer has seen.
 pub(super) struct Tracked {
     pub(super) tracking: Arc<Tracking>,
-    /// `None` until it has begun, and for a phase that is in no load.
+    /// `None` until the load or phase has begun, and for a phase that is in no load.
     pub(super) key: Option<Key>,
     /// Decides the outcome of a plain `tracing` span, which has no guard to say.
     pub(super) error: Option<String>,
@@ -78,19 +79,20 @@ impl Tie {
         Some(Self { key: tracked.key?, tracking: tracked.tracking.clone() })
     }
 
-    /// The innermost one at or around `span`.
+    /// The innermost load or phase at or around `span`.
     pub(super) fn around(span: &Span) -> Option<Self> {
         in_registry(span, |span, _| span.scope().find_map(|span| Self::of(&span)))
     }
 
-    /// Only the first end counts.
+    /// Ends the load or phase. Only the first end counts.
     pub(super) fn end(&self, ending: Ending) {
         let Tracking { tracker, on_load, .. } = &*self.tracking;
         let Key { load, part } = self.key;
         let has_ended = tracker.apply(load, Event::end(part, tracker.clock().now(), ending));
         let (true, Part::Load, Some(on_load)) = (has_ended, part, on_load) else { return };
         if let Some(finished) = tracker.inspect_any(load, FinishedLoad::of) {
-            // The panic hook has told of it, and the load's own code has done nothing wrong.
+            // The panic hook has reported a callback's panic, which must not unwind into the load's
+            // code.
             let _ = catch_unwind(AssertUnwindSafe(|| on_load(&finished)));
         }
     }
@@ -115,7 +117,7 @@ impl Tracking {
         Self { tracker, export: None, on_load: Some(on_load), guards: Guards::default() }
     }
 
-    /// That of our layer in this thread's subscriber.
+    /// The `Tracking` of our layer in this thread's subscriber.
     pub(super) fn current() -> Option<Arc<Self>> {
         tracing::dispatcher::get_default(|dispatch| {
             Some(dispatch.downcast_ref::<LoadLayer>()?.tracking.clone())

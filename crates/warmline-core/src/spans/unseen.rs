@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::backend;
 use crate::drops::{Drops, Reason};
 
-/// No mistake in a program that never sets warmline up, so they are only told of if it does.
+/// How many loads began before set-up. A program may never set warmline up, so they are reported
+/// only if it does.
 static BEFORE_SET_UP: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) fn load(model: &str) {

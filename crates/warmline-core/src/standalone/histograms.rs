@@ -25,7 +25,7 @@ pub(super) struct Histograms {
 struct Family {
     name: &'static str,
     help: &'static str,
-    /// By their labels, as those are written.
+    /// The series, keyed by their labels as the text format writes them.
     series: BTreeMap<String, Series>,
 }
 

@@ -30,7 +30,7 @@ static HISTOGRAMS: Mutex<Histograms> = Mutex::new(Histograms::new());
 /// The histograms `model_load_time_seconds` and `model_load_phase_time_seconds` of the loads that
 /// [`layer`] has seen, in Prometheus's text format. Append it to your own `/metrics`.
 ///
-/// It is empty under `warmline run`, whose own `/metrics` has them.
+/// The text is empty under `warmline run`, whose own `/metrics` has these histograms.
 pub fn metrics_text() -> String {
     lock(&HISTOGRAMS).text()
 }
@@ -38,9 +38,9 @@ pub fn metrics_text() -> String {
 /// A `tracing` layer that tracks loads. It prints the waterfall of each that has ended, counts it
 /// in [`metrics_text`], and calls `on_load` with it.
 ///
-/// It exports nothing and opens no port. If the subscriber has a tracing-opentelemetry layer, of any
-/// version, loads and phases leave through that with their names, outcomes and evidence. With the
-/// `warmline` crate, use `Telemetry::layer` instead.
+/// The layer exports nothing and opens no port. If the subscriber has a tracing-opentelemetry
+/// layer, of any version, loads and phases leave through that with their names, outcomes and
+/// evidence. With the `warmline` crate, use `Telemetry::layer` instead.
 ///
 /// ```
 /// use tracing_subscriber::prelude::*;
@@ -122,7 +122,8 @@ impl LayerBuilder {
             }
             (self.on_load)(load);
             if load.outcome != Outcome::Ok.as_str() {
-                // The program may exit next, and has nothing of ours to drop first.
+                // A program often exits after a failed load, and has no `Telemetry` whose drop
+                // would flush the waterfall.
                 console::flush(LAST_WORDS_WITHIN);
             }
         };

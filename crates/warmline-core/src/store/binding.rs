@@ -22,7 +22,7 @@ pub struct Binding {
     as_given: bool,
 }
 
-/// The position of `wanted` in `names`. Letter case decides only between names that it tells apart.
+/// The position of `wanted` in `names`: an exact match, or else one that ignores letter case.
 pub fn position(names: &[impl AsRef<str>], wanted: &str) -> Option<usize> {
     let find =
         |same: fn(&str, &str) -> bool| names.iter().position(|name| same(name.as_ref(), wanted));
@@ -67,7 +67,7 @@ impl Binding {
         })
     }
 
-    /// As [`series`](Self::series), but it makes none.
+    /// As [`series`](Self::series), without creating a series that is missing.
     pub fn existing(&self, values: &[&str]) -> Option<Arc<Series>> {
         self.metric.find(&self.labels(values).collect::<Vec<_>>())
     }

@@ -20,7 +20,7 @@ const BATCHES: usize = 8;
 const BATCH_VALUES: usize = 512;
 const NO_THREAD: usize = 0;
 
-/// A number that no other running thread has, and that takes no load to find.
+/// A number that no other running thread has: a thread-local's address, which needs no memory read.
 #[inline(always)]
 fn thread_mark() -> usize {
     thread_local!(static MARK: u8 = const { 0 });
@@ -62,7 +62,8 @@ impl Distribution {
         }
     }
 
-    /// The loads and stores here race, but they only choose the path; either one counts the value.
+    /// The atomic reads and writes here race, but only choose between the direct and the batched
+    /// path. Both count the value.
     #[inline(never)]
     fn record_after_another(&self, sdk: &dyn Exported, value: f64) {
         let turns = self.turns.load(Relaxed);
@@ -87,7 +88,8 @@ impl Distribution {
         });
         let mut batch = lock(&batches.by_thread[thread_number() % BATCHES]);
         batch.push(value);
-        // From half full, hand over if nobody else is; when full, wait for them.
+        // From half full, flush the batch if no other thread is flushing. When it is full, wait for
+        // that thread.
         let turn = match batch.len() {
             BATCH_VALUES.. => Some(lock(&batches.handing_over)),
             length if length >= BATCH_VALUES / 2 && length % 8 == 0 => {

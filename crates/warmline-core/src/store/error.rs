@@ -23,7 +23,7 @@ pub enum Error {
     WrongKind {
         /// The metric.
         name: String,
-        /// Its kind, as a metrics file writes it.
+        /// The metric's kind, as a metrics file writes it.
         declared: &'static str,
         /// The kind that was asked for.
         wanted: &'static str,
@@ -33,9 +33,9 @@ pub enum Error {
     WrongDimensions {
         /// The metric.
         name: String,
-        /// Its dimensions.
+        /// The metric's dimensions.
         declared: Vec<String>,
-        /// Those that were named.
+        /// The dimensions that the caller named.
         given: Vec<String>,
     },
     /// The declaration breaks a rule or a limit.
@@ -48,7 +48,7 @@ pub enum Error {
     },
 }
 
-// Another crate can't make a variant that is open to new fields.
+// Constructors for `warmline`, which can't build a `#[non_exhaustive]` variant itself.
 #[doc(hidden)]
 impl Error {
     pub fn undeclared(name: &str, similar: Option<&str>) -> Self {

@@ -20,7 +20,7 @@ pub struct Exemplar {
     pub ids: Ids,
 }
 
-/// It takes no room until the series has a traced value.
+/// One series' exemplars, which are not allocated until it has a traced value.
 #[derive(Debug, Default)]
 pub(super) struct Exemplars(OnceLock<Box<[Slot]>>);
 
@@ -48,7 +48,7 @@ impl Exemplars {
         self.0.get().map_or(&[], |slots| slots)
     }
 
-    /// In order of bucket.
+    /// The exemplars, in order of bucket.
     pub(super) fn all(&self) -> Vec<Exemplar> {
         self.slots().iter().filter_map(|slot| *lock(&slot.latest)).collect()
     }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::{Amount, Binding, Series};
 use crate::ids::Ids;
 
-/// Where one of our own measurements goes. That is nowhere, if its metric is not declared.
+/// The metric that one of our own measurements goes to. A feed whose metric is not declared records
+/// nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Feed(pub Option<Binding>);
 
@@ -25,7 +26,7 @@ impl Feed {
         }
     }
 
-    /// As [`time`](Self::time), and it may become an exemplar of the span that `ids` gives.
+    /// As [`time`](Self::time), and the value may become an exemplar of the span that `ids` gives.
     #[inline]
     pub fn traced_time(&self, labels: &[&str], time: Duration, ids: impl FnOnce() -> Option<Ids>) {
         if let Some(binding) = &self.0 {

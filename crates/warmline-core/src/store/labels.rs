@@ -13,7 +13,7 @@ impl LabelValues {
             return known.clone();
         }
         if self.0.len() == self.0.capacity() {
-            // Forgetting freed series' values only when the set is full costs O(1) for each.
+            // Unused values are removed only when the set is full, which is amortised O(1).
             self.0.retain(|known| Arc::strong_count(known) > 1);
             self.0.reserve(self.0.len());
         }
@@ -32,7 +32,8 @@ pub(super) fn are_same<'a>(
     own.len() == given.len() && own.iter().zip(given).all(same)
 }
 
-/// Labels are short, and for them a call to `memcmp` costs more than the comparing.
+/// Compares two labels inline. They are short, so a call to `memcmp` would cost more than the
+/// comparison.
 #[inline(always)]
 fn same_text(a: &[u8], b: &[u8]) -> bool {
     #[inline(always)]

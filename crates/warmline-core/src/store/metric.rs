@@ -22,10 +22,11 @@ pub struct Metric {
     pub profile: Arc<Profile>,
     instrument: Box<dyn Instrument>,
     hasher: RandomState,
-    /// Readers on different threads touch different memory.
+    /// The series by label values. The lock is sharded, so readers on different threads touch
+    /// different memory.
     table: ShardedLock<HashTable<Arc<Series>>>,
-    /// Taken before writing the table and before walking it. A writer that queued on the table
-    /// behind a walk would hold up every reader.
+    /// Locked before writing the table and before walking it, so that no writer queues on the table
+    /// behind a walk and holds up every reader.
     gate: Mutex<LabelValues>,
     overflow: OnceLock<Arc<Series>>,
     /// Whether the last sweep had to keep ended series, for the handles that held them.
@@ -160,7 +161,7 @@ impl Metric {
         })
     }
 
-    /// Ended ones too.
+    /// Every series, including those that have ended, in no order.
     pub fn all_series(&self) -> Vec<Arc<Series>> {
         let _gate = lock(&self.gate);
         let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
@@ -226,7 +227,7 @@ impl Metric {
         self.has_leftovers.store(table.iter().any(|series| series.is_ended()), Relaxed);
     }
 
-    /// Sweeps again if handles were in the way of the last sweep, as they may be gone now.
+    /// Sweeps again if the last sweep kept series for their handles, which may be gone now.
     pub fn sweep_leftovers(&self) {
         if self.has_leftovers.load(Relaxed) {
             self.sweep();
@@ -234,7 +235,7 @@ impl Metric {
     }
 }
 
-/// `series` is the table's own reference.
+/// Whether a series has ended and has no handle. `series` must be the table's own reference.
 fn can_be_freed(series: &Arc<Series>) -> bool {
     Arc::strong_count(series) == 1 && series.can_be_forgotten()
 }

@@ -1,6 +1,7 @@
 //! What handles point at: each metric's series, found by label values and recorded with no lock.
 //!
-//! The program's set-up makes these, through a [`Registry`], and puts an [`Instrument`] behind each.
+//! The program's set-up makes each [`Metric`] through a [`Registry`], and puts an [`Instrument`]
+//! behind it.
 
 mod binding;
 mod distribution;
@@ -45,7 +46,8 @@ pub trait Registry {
         dimensions: &[&str],
     ) -> Result<Binding, Error>;
 
-    /// Rises when a metric is declared or a model unloaded, which is when a lookup can go stale.
+    /// A number that rises when a metric is declared or a model unloaded, which is when a lookup
+    /// can go stale.
     fn revision(&self) -> usize;
 
     fn drops(&self) -> &Arc<Drops>;
@@ -76,7 +78,7 @@ pub trait Taps: Debug + Send + Sync {
     fn tap(&self, metric: &Profile, labels: &[Arc<str>]) -> Option<Box<dyn Tap>>;
 }
 
-/// What all series of a metric share.
+/// A metric's declaration and settings, which all its series share.
 #[derive(Debug)]
 pub struct Profile {
     pub declaration: Declaration,

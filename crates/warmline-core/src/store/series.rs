@@ -30,7 +30,7 @@ pub enum Amount {
     Time(Duration),
 }
 
-/// Is told each value that one series records.
+/// Receives each value that one series records.
 pub trait Tap: Debug + Send + Sync {
     /// `request` is the ids that a worker gave with the value.
     fn record(&self, value: f64, request: Option<&[u8]>);
@@ -46,7 +46,7 @@ enum Store {
 #[derive(Debug)]
 pub struct Series {
     store: Store,
-    /// Both rare cases in one byte, so that recording tests for them once.
+    /// `ENDED` and `TAPPED`, in one byte so that recording tests for both at once.
     flags: AtomicU8,
     is_overflow: bool,
     /// Its place when the metric's series were last sorted.
@@ -82,7 +82,8 @@ impl Series {
         Self { is_overflow: true, ..Self::new(profile, [].into(), exported) }
     }
 
-    /// `kind` is the metric's. Handles pass a constant, so that only its own path is compiled in.
+    /// Records `amount`. Handles pass the metric's `kind` as a constant, so that only that kind's
+    /// path is compiled in.
     #[inline(always)]
     pub fn record_as(&self, kind: Kind, amount: Amount) {
         self.record_with(kind, amount, None);
@@ -185,7 +186,8 @@ impl Series {
     fn after_recording(&self, value: f64, request: Option<&[u8]>) {
         self.resume();
         let Some(tap) = &self.tap else { return };
-        // A log's reader can add up a counter's steps, but would take these for a gauge's levels.
+        // An up-down counter is logged as its level, as a log's reader would take its steps for a
+        // gauge's values.
         match &self.store {
             Store::Sum(sum) if self.is_level() => tap.record(sum.level(), request),
             _ => tap.record(value, request),
@@ -206,7 +208,8 @@ impl Series {
         });
     }
 
-    /// The order of two series of one metric. They share equal labels, so few texts are compared.
+    /// Compares two series of one metric by their labels. Equal labels share a pointer, so few
+    /// texts are compared.
     pub(super) fn cmp_labels(&self, other: &Self) -> Ordering {
         let mut pairs = self.labels.iter().zip(&other.labels);
         match pairs.find(|(own, others)| !Arc::ptr_eq(own, others)) {
@@ -223,7 +226,7 @@ impl Series {
         self.profile.declaration.kind == Kind::UpDownCounter
     }
 
-    /// Whether it is left out of exports. A gauge is, until it is first set.
+    /// Whether the series is left out of exports, as a gauge also is until it is first set.
     pub fn is_ended(&self) -> bool {
         match &self.store {
             Store::Latest(latest) => latest.load(Relaxed) == NOTHING,
@@ -253,7 +256,8 @@ impl Series {
         }
     }
 
-    /// An up-down counter that is not at zero still has its way back to go.
+    /// Whether the series may be freed. An up-down counter must be at zero too, or its pending
+    /// decrements would make a new series negative.
     pub(super) fn can_be_forgotten(&self) -> bool {
         match &self.store {
             Store::Sum(sum) if self.is_level() => self.is_ended() && sum.total() == 0.0,
@@ -278,7 +282,8 @@ impl Series {
     }
 }
 
-/// Exact, so that a conversion rounds once, and 70 ms falls on a bound of 0.07 s and not past it.
+/// A time in whole nanoseconds, so that a conversion rounds once, and 70 ms falls on a bound of
+/// 0.07 s and not past it.
 #[inline]
 fn nanos(time: Duration) -> f64 {
     i64::try_from(time.as_nanos()).map_or_else(|_| time.as_secs_f64() * 1e9, |nanos| nanos as f64)

@@ -127,7 +127,8 @@ impl Timeline {
         stated.or_else(|| self.cache_by_evidence()).unwrap_or("unknown")
     }
 
-    /// For a client such as hf-hub, which doesn't tell its caller whether it had to download.
+    /// Infers a hit or a miss from the counters, for a client such as hf-hub that doesn't say
+    /// whether it had to download.
     fn cache_by_evidence(&self) -> Option<&'static str> {
         let downloads =
             || self.spans.iter().filter(|span| span.phase.as_deref() == Some("download"));
@@ -140,9 +141,9 @@ impl Timeline {
         (succeeded && received.reduce(f64::max)? < self.size_of_weights()? / 10.0).then_some("hit")
     }
 
-    /// That of their files or, where nothing watched those, of the memory that loading them took.
+    /// The size of the weight files or, if none was seen, the memory that loading the weights took.
     fn size_of_weights(&self) -> Option<f64> {
-        /// Less may be anything that a program allocates.
+        /// Less growth than this may be any allocation, and not weights.
         const LEAST_GROWTH_BYTES: f64 = 20e6;
         let files = self.spans.iter().filter_map(|span| span.attributes.number(WEIGHT_BYTES));
         let loading = self.spans.iter().filter(|span| span.phase.as_deref() == Some("device_load"));
@@ -181,8 +182,8 @@ impl Timeline {
             let end = span.end.map(|end| end + Duration::from_micros(1));
             end.is_none_or(|end| self.root().end.is_some_and(|last| end >= last))
         };
-        // A load's reason that begins with a span's names that span, whatever else went on. The
-        // shortest such reason is the first cause.
+        // If the load's reason begins with a span's reason, that span is the culprit. Among
+        // several, the shortest reason is the first cause.
         let cited = |span: &Span| {
             let (whole, own) =
                 self.root().ending.reason.as_ref().zip(span.ending.reason.as_ref())?;
@@ -190,7 +191,7 @@ impl Timeline {
         };
         let children = self.children();
         let failed_child = |parent: &SpanIndex| {
-            // A sample says where a process was, and nothing of how that went.
+            // A sampled step shows where a process was, not whether it failed there.
             let siblings = || {
                 let all = children[*parent].iter().map(|&index| (index, &self.spans[index]));
                 all.filter(|(_, span)| !span.is_sampled())

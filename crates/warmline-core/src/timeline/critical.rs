@@ -14,7 +14,7 @@ use super::{
 
 /// Times from different sources, and from samples, can be this far apart.
 const SLACK: Duration = Duration::from_millis(400);
-/// Lanes that begin within this time of each other are taken for one parent's workers.
+/// Lanes that begin within this time of each other are taken to be one parent's workers.
 const STARTED_TOGETHER: Duration = Duration::from_secs(3);
 
 /// For each span, the time for which readiness was waiting for it.
@@ -98,7 +98,8 @@ impl Timeline {
         enclosing.find_map(|index| self.spans[index].attributes.get(key))
     }
 
-    /// In the order that they began, so that a process comes before those that it started.
+    /// The lanes in the order that they began, so that a process comes before those that it
+    /// started.
     fn lanes(&self, now: Duration) -> Vec<Lane> {
         let is_ready = self.root().ending.outcome == Outcome::Ok;
         let mut leaves = Vec::new();
@@ -158,7 +159,8 @@ fn waited_for(
     let is_recent = |leaf: &Leaf| leaf.time.end + SLACK >= at;
 
     if let Some(own) = own.filter(|own| is_recent(own)) {
-        // A short pause can still be all that there is of a wait for something short.
+        // A short pause in this lane is a wait for another lane's step, if it covers most of that
+        // step.
         let fills_the_pause = finished.filter(|(_, other)| {
             other.time.end.min(at).saturating_sub(own.time.end) * 2
                 > other.time.end - other.time.start
@@ -166,7 +168,7 @@ fn waited_for(
         return fills_the_pause.or(Some((current, own)));
     }
     match (finished, going_on) {
-        // A process begins because the one before it has come that far.
+        // Before its first step, a process was waiting for the earlier process that started it.
         (_, Some((place, _))) if own.is_none() && place < current => going_on,
         (Some((_, leaf)), _) if is_recent(leaf) => finished,
         _ => going_on.or(finished),

@@ -25,7 +25,7 @@ pub enum Part {
 pub enum Event<At = Duration> {
     Begin {
         span: SpanId,
-        /// It may have ended. If the load has no such span, the parent is the load.
+        /// The parent may have ended. If the load has no such span, the parent is the load.
         parent: Part,
         name: String,
         phase: String,
@@ -52,7 +52,7 @@ pub enum Event<At = Duration> {
 }
 
 impl<At> Event<At> {
-    /// An end that says nothing more.
+    /// An `End` with no attributes and no new start.
     pub fn end(part: Part, at: At, ending: Ending) -> Self {
         Self::End { part, began: None, at, ending, attributes: Attributes::default() }
     }

@@ -183,7 +183,7 @@ impl Timeline {
         &self.spans
     }
 
-    /// For what was measured of a span, which is known only once it has ended.
+    /// A span's attributes, for adding the measurements that are known only once it has ended.
     pub(crate) fn evidence_mut(&mut self, index: SpanIndex) -> &mut Attributes {
         &mut self.spans[index].attributes
     }

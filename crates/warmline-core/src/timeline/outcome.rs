@@ -9,15 +9,15 @@ const MAX_REASON_BYTES: usize = 4096;
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 pub enum Outcome {
-    /// It returned, with anything but an `Err`.
+    /// Returned anything but an `Err`.
     Ok,
-    /// It returned an `Err`.
+    /// Returned an `Err`.
     Error,
-    /// It panicked.
+    /// Unwound with a panic.
     Panic,
-    /// It was dropped unfinished.
+    /// Dropped before it finished.
     Cancelled,
-    /// It has not ended.
+    /// Not ended yet.
     Incomplete,
 }
 

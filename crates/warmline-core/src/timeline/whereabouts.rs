@@ -7,7 +7,8 @@ use super::{Attribute, Attributes, MAX_TEXT_BYTES, kept};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Whereabouts {
-    /// As last seen, with the one that the load is waiting for first. A load that has become ready has none.
+    /// The processes as last seen, with the one that the load is waiting for first. A load that has
+    /// become ready has none.
     pub processes: Vec<ProcessState>,
     pub stalls: Vec<Stall>,
     /// Since when an open load has been in one place, however short a time that is.
@@ -19,7 +20,7 @@ pub struct Whereabouts {
 pub struct ProcessState {
     pub pid: i32,
     pub title: String,
-    /// Which file, peer, lock, pipe or child. A running process has none.
+    /// The file, peer, lock, pipe or child that the process waits on. A running process has none.
     pub waits_on: Option<String>,
     /// Python's frames, innermost first.
     pub stack: Vec<Frame>,
@@ -31,7 +32,7 @@ pub struct Frame {
     pub function: String,
     pub file: String,
     pub line: u32,
-    /// Whether it is of the standard library, an HTTP client or the like.
+    /// Whether the frame is in the standard library, an HTTP client or the like.
     pub is_plumbing: bool,
 }
 
@@ -45,7 +46,7 @@ pub struct Stall {
     pub seconds: f64,
     /// Whether the load has moved on.
     pub is_over: bool,
-    /// These two rates are of the last few seconds.
+    /// CPU use and bytes moved, both over the last few seconds.
     pub cores: f64,
     pub bytes_per_second: f64,
     pub process: ProcessState,
@@ -57,7 +58,7 @@ pub struct Stall {
 pub enum Progress {
     /// Bytes move, memory fills, or new code runs.
     Progressing,
-    /// It uses the CPU, with nothing to show for it.
+    /// The process uses the CPU, with no sign of progress.
     Busy,
     Blocked,
 }
@@ -97,7 +98,7 @@ impl Stall {
 }
 
 impl ProcessState {
-    /// Bounds its texts and removes their secrets, as for all that enters a timeline.
+    /// Shortens and redacts the process's texts, as for all that enters a timeline.
     pub fn cleaned(mut self) -> Self {
         let frames = self.stack.iter_mut().flat_map(|frame| [&mut frame.function, &mut frame.file]);
         for text in frames.chain([&mut self.title]).chain(&mut self.waits_on) {

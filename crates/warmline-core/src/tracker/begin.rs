@@ -14,7 +14,7 @@ use crate::timeline::{
 pub struct NewLoad {
     pub model: String,
     pub ids: Ids,
-    /// Its span's name.
+    /// The name of the load's span.
     pub name: String,
     pub at: Instant,
     pub attributes: Attributes,

@@ -18,7 +18,8 @@ pub(super) struct Finished {
 }
 
 impl Finished {
-    /// Returns whether another load had to go. The first start never does.
+    /// Keeps a load, and returns whether another was evicted for it. The server's first start never
+    /// is.
     pub(super) fn keep(&mut self, id: LoadId, load: Timeline, is_a_start: bool) -> bool {
         let evicted = if self.loads.len() < MAX_FINISHED {
             None

@@ -1,5 +1,5 @@
-//! What requests and probes ask of the tracker. It is kept apart from the tracker's lock, which is
-//! held while observers work, so that no request waits for a waterfall to be drawn.
+//! A copy of what requests and probes ask of the tracker. The tracker's lock is held while
+//! observers work, and no request may wait for a waterfall to be drawn.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,7 +16,7 @@ pub(super) struct Glance {
 }
 
 impl Glance {
-    /// Follows each change to the open loads or to readiness.
+    /// Must be called after each change to the open loads or to readiness.
     pub(super) fn update(&self, state: &State) {
         let traces = state.open.iter().map(|(&id, load)| (load.timeline.trace_id, id)).collect();
         *lock(&self.traces) = traces;

@@ -21,7 +21,7 @@ pub trait Inference: Send + Sync {
         ending: Option<&Ending>,
     ) -> Vec<Event<Instant>>;
 
-    /// A load has begun. The tracker is locked.
+    /// Called when a load has begun, with the tracker locked.
     fn load_opened(&self) {}
 }
 

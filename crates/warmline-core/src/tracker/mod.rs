@@ -1,4 +1,5 @@
-//! The live loads of this process. Sources send it events; it measures, and tells its observers.
+//! The live loads of this process. The tracker takes events from sources, adds measurements, and
+//! notifies its observers.
 
 mod begin;
 mod finished;
@@ -51,7 +52,7 @@ pub struct Origin {
     pub usage: Usage,
 }
 
-/// One of a tracker's loads. They are in the order that they began.
+/// Identifies one of a tracker's loads. Ids rise in the order that the loads began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LoadId(u64);
 
@@ -72,9 +73,9 @@ struct Load {
     timeline: Timeline,
     /// The timeline's zero.
     start: Instant,
-    /// Whether it began before any load had ended, so that the process is not ready without it.
+    /// Whether the load began before any had ended, so that the process is not ready without it.
     is_start_up: bool,
-    /// Whether a process began with it, or no model had been ready before it.
+    /// Whether a process began with this load, or no model had been ready before it.
     starts_the_server: bool,
     /// See [`Readiness::is_secondary`].
     is_secondary: bool,
@@ -168,7 +169,7 @@ impl Tracker {
 
     fn measure_and_apply(&self, load: LoadId, event: Event<Instant>) -> bool {
         match &event {
-            // Reading the counters is dear, and a guard that has ended is ended again as it drops.
+            // Reading the counters is slow, and a guard that has ended is ended again as it drops.
             Event::End { part, .. } if !self.is_open(Key { load, part: *part }) => return false,
             Event::Begin { at, .. } | Event::End { at, .. } => self.measuring.read_for(*at),
             _ => {}

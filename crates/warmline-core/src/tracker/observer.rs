@@ -1,4 +1,5 @@
-//! The two ways in which the tracker's loads reach a sink: it is told, or it looks.
+//! The two ways for a sink to get the tracker's loads: pushed to an [`Observer`], or pulled through
+//! a [`LoadView`].
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -7,28 +8,29 @@ use std::time::Duration;
 use super::Tracker;
 use crate::timeline::{SpanIndex, Timeline};
 
-/// A sink for start-up events. It is called with the tracker locked, so it only hands work on.
+/// A sink for start-up events. Its methods run with the tracker locked, so they should only queue
+/// work.
 pub trait Observer: Send + Sync {
-    /// The load itself begins first, as `ROOT`.
+    /// Called when a span begins. The load's own is the first, as `ROOT`.
     fn span_began(&self, _load: &Timeline, _index: SpanIndex) {}
 
-    /// The load itself ends last, as `ROOT`.
+    /// Called when a span ends. The load's own is the last, as `ROOT`.
     fn span_ended(&self, load: &Timeline, index: SpanIndex);
 
     fn renamed(&self, _load: &Timeline, _from: &str) {}
 
-    /// Time has passed. These are the open loads, each with its age.
+    /// Called on each refresh, with the open loads and their ages.
     fn progressed(&self, _open: &[(&Timeline, Duration)]) {}
 
-    /// A child is about to be started for this load.
+    /// Called just before a child is started to take this load over.
     fn handing_off(&self, _load: &Timeline) {}
 
-    /// Another process will end this load.
+    /// Called once a child has taken this load over, and so will end it.
     fn handed_off(&self, _load: &Timeline) {}
 
     fn unloaded(&self, _model: &str) {}
 
-    /// Passes on what it could not at the time, and returns whether that was all.
+    /// Sends what the observer has had to buffer, and returns whether nothing is left.
     fn catch_up(&self) -> bool {
         true
     }
@@ -54,13 +56,13 @@ impl Drop for Telling {
     }
 }
 
-/// An observer may call the program's own span processor, which would wait for itself if it began a
-/// phase or stated a fact.
+/// Whether this thread is running an observer. An observer may call the program's span processor,
+/// which would deadlock on the tracker if it began a phase or annotated one.
 pub fn is_in_an_observer() -> bool {
     IS_TELLING.get()
 }
 
-/// A tracker's loads, for a sink: it can look, and can't change them.
+/// A read-only view of a tracker's loads, for a sink.
 #[derive(Clone, Debug)]
 pub struct LoadView(Arc<Tracker>);
 
@@ -87,7 +89,7 @@ impl LoadView {
         self.0.tell_progress();
     }
 
-    /// Whether every observer has passed on all that it has heard.
+    /// Has each observer send what it has buffered, and returns whether nothing is left.
     pub fn catch_up(&self) -> bool {
         self.0.observers.iter().all(|observer| observer.catch_up())
     }

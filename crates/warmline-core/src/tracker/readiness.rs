@@ -11,7 +11,7 @@ pub const PART_OF: &str = "part_of";
 
 #[derive(Default)]
 pub(super) struct Readiness {
-    /// If the program has named none, any model will do.
+    /// The models that must be ready. If the program has named none, any model will do.
     required: HashSet<String>,
     ready: HashSet<String>,
 }

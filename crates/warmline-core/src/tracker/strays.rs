@@ -1,4 +1,4 @@
-//! Where a phase or a fact belongs that comes from a thread with no span.
+//! Finds the load for an orphan: a phase or an annotation from a thread that has no span.
 
 use super::{Key, LoadId, Tracker};
 use crate::drops::Reason;
@@ -25,7 +25,8 @@ impl Tracker {
         subject
     }
 
-    /// With no load open there was nothing to join, which is no mistake.
+    /// Counts an orphan as lost, and warns. With no load open there was nothing to join, which is
+    /// no mistake.
     pub(crate) fn report_stray(&self, what: &str) {
         if self.is_loading() {
             self.drops.report(Reason::Untracked, 1, || {

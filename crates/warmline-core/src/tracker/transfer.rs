@@ -72,7 +72,7 @@ impl Tracker {
         }
         let mut state = lock(&self.state);
         for (index, span) in load.spans().iter().enumerate().rev() {
-            // Those that had ended were sent at the time.
+            // Spans that had ended were exported before the process was killed.
             if span.ending.outcome == Outcome::Incomplete {
                 self.tell(|observer| observer.span_ended(&load, index));
             }

@@ -124,7 +124,7 @@ fn read(folder: &Path, file: &str) -> Option<String> {
     std::fs::read_to_string(folder.join(file)).ok()
 }
 
-/// `max` and `-1`, which mean no limit, give `None`.
+/// The number in a file. `max` and `-1`, which mean no limit, give `None`.
 fn number(folder: &Path, file: &str) -> Option<u64> {
     read(folder, file)?.trim().parse().ok()
 }

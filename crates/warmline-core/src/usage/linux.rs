@@ -36,7 +36,8 @@ const FILE_WAITS: [&str; 12] = [
 /// What a process opens to compute on a GPU: CUDA, ROCm, and either under WSL.
 const GPU_DEVICES: [&str; 3] = ["/dev/nvidia-uvm", "/dev/kfd", "/dev/dxg"];
 
-/// Steps that follow each other faster than this don't each pay for a look at every thread.
+/// The least time between two scans of the threads, so that a run of quick steps doesn't pay for
+/// one each.
 const THREADS_EVERY: Duration = Duration::from_millis(5);
 const SETUP_EVERY: Duration = Duration::from_secs(2);
 
@@ -64,7 +65,7 @@ pub fn of_process() -> Usage {
     if is_due(&mut lock(&THREADS_READ), THREADS_EVERY) {
         add_threads(&mut usage, &process);
     }
-    // Our own waits for a core don't hold the program up.
+    // The sampling thread's waits for a core don't hold the program up.
     if let Some(threads) = &mut usage.threads {
         threads.entry(SAMPLER_ID.load(Relaxed)).and_modify(|time| time.queued = Duration::ZERO);
     }
@@ -122,7 +123,7 @@ pub fn add_machine(usage: &mut Usage) {
     }
 }
 
-/// What seldom changes.
+/// The facts about the machine that seldom change, and so are cached.
 #[derive(Clone, Default)]
 struct Setup {
     quota: Option<Quota>,

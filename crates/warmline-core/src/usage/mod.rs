@@ -1,4 +1,4 @@
-//! This process's counters, and when it started. They need Linux and the `evidence` feature.
+//! This process's counters, and when it started. Both need Linux and the `evidence` feature.
 
 mod cgroup;
 #[cfg(all(feature = "evidence", target_os = "linux"))]

@@ -9,7 +9,7 @@ use crate::naming::{
 
 pub(super) const MAX_METRICS: usize = 10_000;
 const MAX_DIMENSIONS: usize = 32;
-/// text-generation-inference has one for each batch size up to this.
+/// text-generation-inference has a bucket for each batch size up to 1,024.
 const MAX_BUCKETS: usize = 1024;
 /// The SDK reserves room for a metric's whole limit when the metric is made.
 const HIGHEST_MAX_SERIES: usize = 1_000_000;

@@ -8,7 +8,7 @@ use super::problem::{MAX_PROBLEMS, Place, Problem};
 use super::read::Reader;
 use super::{Declaration, Section, View, shape_of, to_yaml};
 
-/// Each view is tried on each metric.
+/// Bounds the work of a check, which tries each view on each metric.
 const MAX_VIEWS: usize = 1000;
 
 /// The valid content of a declarations file.

@@ -21,7 +21,7 @@ pub(super) fn lints(metric: &Declaration, shape: &Shape) -> Vec<Fault> {
     }
     for dimension in &shape.dimensions {
         let (what, fix) = match dimension.to_ascii_lowercase().replace(['_', '.'], "").as_str() {
-            // On a histogram it is an error.
+            // On a histogram, `le` is an error and not a lint.
             "le" if metric.kind == Kind::Histogram => continue,
             "job" | "instance" | "le" if dimension.bytes().all(|b| b.is_ascii_lowercase()) => {
                 ("is a label that Prometheus sets itself", "choose another name")

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::text::one_line;
 
-/// Past this many, a file is most likely the wrong one.
+/// A file with more problems than this is most likely the wrong file.
 pub(super) const MAX_PROBLEMS: usize = 200;
 
 const MAX_BYTES: usize = 1000;
@@ -33,7 +33,7 @@ pub struct Problem {
 impl Problem {
     pub fn error(place: Place, what: impl Into<String>, fix: impl Into<String>) -> Self {
         let mut what = what.into();
-        // It may quote a value of any length, which is left out whole.
+        // The message may quote a value of any length. A long one is left out whole.
         if let Some((start, _)) = what.split_once('`').filter(|_| what.len() > MAX_BYTES) {
             let end = what.rsplit_once('`').map_or("", |(_, end)| end);
             what = format!("{start}`…`{end}");

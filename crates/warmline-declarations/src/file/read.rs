@@ -32,7 +32,7 @@ impl Reader {
             } else if key == "views" {
                 self.walk.list(&node).iter().for_each(|view| self.view(view));
             } else if key == "dimensions" {
-                // Only a home for anchors, but a slip here spreads to every metric.
+                // `dimensions` only holds YAML anchors, but a slip here spreads to every metric.
                 let (names, places) = self.names(&node);
                 for (index, Fault { what, fix }) in check::repeated_or_empty(&names) {
                     self.walk.error(places[index], what, fix);
@@ -73,7 +73,7 @@ impl Reader {
         let place_of = |key| fields.get(key).map_or(node.place, |node| node.place);
         for (part, Fault { what, fix }) in check::faults(&declaration) {
             let place = match part {
-                // Its wrong type has been reported; that it is then missing is no news.
+                // The value's wrong type has been reported, so don't also report it as missing.
                 Part::Key(key @ ("name" | "unit")) if !fields.is_text_or_absent(key) => continue,
                 Part::Key(key) => place_of(key),
                 Part::Dimension(index) => dimension_places[index],

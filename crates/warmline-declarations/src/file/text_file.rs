@@ -14,7 +14,8 @@ pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The error says that it is too long.
+/// A file's text, by its byte-order mark or else as UTF-8 or Windows-1252. Fails if the file is too
+/// long.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(format!("this file is over {} MiB", MAX_FILE_BYTES >> 20));

@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 32;
 /// A value, and where it was written.
 #[derive(Clone, Debug)]
 pub struct Node {
-    /// Where it starts.
+    /// Where the value starts.
     pub place: Place,
     pub(super) value: Rc<Value>,
     expanded: Size,

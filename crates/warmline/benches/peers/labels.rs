@@ -9,7 +9,7 @@ use opentelemetry::KeyValue;
 
 pub(crate) const KEYS: [&str; 3] = ["model", "route", "status"];
 pub(crate) const SERIES: u64 = 1000;
-/// The series of every handle. It is one of the thousand.
+/// The labels of the series that every handle points at, which is one of the thousand.
 pub(crate) const VALUES: Values = ["all-MiniLM-L6-v2", "/embed", "200"];
 
 pub(crate) type Values = [&'static str; 3];

@@ -81,14 +81,14 @@ fn run_children() {
             child
                 .env("OTEL_METRIC_EXPORT_INTERVAL", interval)
                 .env("WARMLINE_LISTEN", "127.0.0.1:0");
-            // Its waterfalls are drawn, as that is part of the work, but need not be seen.
+            // The waterfalls are drawn, as that is part of the work, but need not be seen.
             child.stderr(Stdio::null());
         }
         let mut child = child
             .env(SECTION, section)
             .env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)
             .env("OTEL_TRACES_EXPORTER", if section == "http metrics" { "none" } else { "otlp" })
-            // A dropped span would be a cheap one.
+            // Dropping a span is cheaper than exporting it, so a drop would flatter our time.
             .env("OTEL_BSP_MAX_QUEUE_SIZE", "1000000")
             .stdout(Stdio::piped())
             .spawn()

@@ -11,7 +11,7 @@ pub(crate) struct Runner<'a> {
     pub(crate) name: &'static str,
     /// Does the job this many times.
     work: Box<dyn Fn(u64) + Sync + 'a>,
-    /// Finishes what the library put off. It is timed too.
+    /// Finishes what the library put off, and is timed too.
     settle: Box<dyn Fn() + 'a>,
 }
 

@@ -9,7 +9,7 @@ use warmline_declarations::{OVERFLOW, Section};
 /// The attribute keys of one metric.
 #[derive(Debug)]
 pub(crate) struct Keys {
-    /// In order of key, each with the position of its label.
+    /// The keys in sorted order, each with the position of its label.
     sorted: Vec<(Key, usize)>,
     is_open: bool,
     is_built_in: bool,
@@ -24,12 +24,12 @@ impl Keys {
         Self { sorted, is_open: shape.is_open, is_built_in }
     }
 
-    /// In order of key.
+    /// A series' attributes, sorted by key.
     pub(crate) fn of_series(&self, series: &Series) -> Vec<KeyValue> {
         self.with_labels((!series.is_overflow()).then_some(&series.labels))
     }
 
-    /// In order of key. The overflow series has no `labels`.
+    /// The attributes for `labels`, sorted by key. The overflow series has no `labels`.
     pub(super) fn with_labels(&self, labels: Option<&[Arc<str>]>) -> Vec<KeyValue> {
         let Some(labels) = labels else { return vec![KeyValue::new(OVERFLOW, true)] };
         if self.is_open {

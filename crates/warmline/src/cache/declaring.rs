@@ -115,8 +115,9 @@ impl Cache {
 
     /// Has the SDK observe the counters and gauges that were declared since the last call.
     ///
-    /// Declaring can't do this. The SDK makes no instrument while it runs the program's callbacks, so
-    /// a request would wait for them, and a callback that declares a metric would wait for itself.
+    /// Declaring a metric can't do that at once. The SDK makes no instrument while it runs the
+    /// program's callbacks, so a request would wait for them, and a callback that declares a metric
+    /// would deadlock.
     pub(crate) fn observe_new_metrics(&self) {
         let Parts { meter, streams, .. } = &self.parts;
         let mut observed = lock(&self.observed);

@@ -27,7 +27,7 @@ pub(crate) struct Exponential {
 /// The buckets on one side of zero.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Bins {
-    /// The index of the first.
+    /// The index of the first bucket.
     pub(crate) offset: i32,
     pub(crate) counts: Vec<u64>,
 }
@@ -93,7 +93,8 @@ impl Exponential {
         self.zeros + self.positive.counts.iter().chain(&self.negative.counts).sum::<u64>()
     }
 
-    /// What was recorded since the series was `earlier`. `None` if it never can have been that.
+    /// What was recorded since the snapshot `earlier`, or `None` if the series can't have grown
+    /// from it.
     pub(crate) fn since(mut self, mut earlier: Self) -> Option<Self> {
         if earlier.scale < self.scale {
             return None;
@@ -108,7 +109,7 @@ impl Exponential {
 }
 
 impl Bins {
-    /// Those that are not empty.
+    /// The index and count of each bucket that is not empty.
     fn indexed(&self) -> impl Iterator<Item = (i32, u64)> {
         (self.offset..).zip(self.counts.iter().copied()).filter(|&(_, count)| count > 0)
     }

@@ -70,7 +70,7 @@ impl Histograms {
         let reader = lock(&self.reader);
         metrics().iter().for_each(|metric| metric.flush());
         let mut collected = ResourceMetrics::default();
-        // It fails only once the provider is dropped.
+        // `collect` fails only once the provider is dropped.
         let _ = reader.collect(&mut collected);
         let mut deltas = HashMap::<_, Vec<_>>::new();
         for delta in collected.scope_metrics().flat_map(|scope| scope.metrics()) {

@@ -37,9 +37,9 @@ pub(crate) fn without_observing<R>(collect: impl FnOnce() -> R) -> R {
 /// A counter's or a gauge's series, as the SDK is told of it.
 #[derive(Debug)]
 pub(crate) struct Observed {
-    /// In order of key.
+    /// Sorted by key.
     pub(crate) attributes: Vec<KeyValue>,
-    /// When it began. The SDK has one start for all of an instrument's series.
+    /// When the series began. The SDK has one start for all of an instrument's series.
     pub(crate) since: SystemTime,
 }
 

@@ -28,7 +28,8 @@ pub(crate) enum Counted {
     Histogram(Total),
 }
 
-/// A series that a handle holds can end again and again, and only its latest total counts.
+/// Identifies a series, so that only its latest total is kept. One that a handle holds can end many
+/// times.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct SeriesKey {
     metric: String,
@@ -47,7 +48,8 @@ impl LastValue {
 }
 
 impl Cache {
-    /// Until this is called nothing would take them, so none is kept.
+    /// Starts keeping last values. Without a pusher nothing would take them, so by default none is
+    /// kept.
     pub(crate) fn begin_keeping_last_values(&self) {
         *lock(&self.last_values) = Some(HashMap::new());
     }

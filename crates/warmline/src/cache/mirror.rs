@@ -64,7 +64,7 @@ pub(super) struct MirroredHistogram {
     pub(super) instrument: OnceLock<Histogram<f64>>,
 }
 
-/// One series of it, which may be recorded to before the instrument exists.
+/// One series of a [`MirroredHistogram`], which may be recorded to before the instrument exists.
 #[derive(Debug)]
 pub(super) struct MirroredSeries {
     histogram: Arc<MirroredHistogram>,

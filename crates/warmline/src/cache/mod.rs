@@ -63,7 +63,8 @@ pub struct Cache {
     has_frontend_section: bool,
     declared: Mutex<Declared>,
     revision: AtomicUsize,
-    /// Makes declaring atomic. The SDK can keep it waiting for a scrape, so `declared` is apart.
+    /// Makes declaring atomic. The SDK can keep this lock's holder waiting for a scrape, so
+    /// `declared` has its own.
     declaring: Mutex<Declaring>,
     /// How many of the metrics, in order, the SDK has been given to observe.
     observed: Mutex<usize>,

@@ -80,7 +80,7 @@ impl OwnInstruments {
         stream.with_aggregation(exponential::AGGREGATION).build().ok()
     }
 
-    /// It is named by the same rule as the cache's metrics.
+    /// Notes an instrument's name on Prometheus, by the same rule as for the cache's metrics.
     fn note_prometheus_name(&self, instrument: &Instrument, name: &str) {
         let kind = match instrument.kind() {
             InstrumentKind::Counter | InstrumentKind::ObservableCounter => Kind::Counter,

@@ -20,7 +20,7 @@ use crate::torchserve;
 /// A scope can have one instrument of a name, and an exponential histogram needs two.
 pub(super) const EXPONENTIAL_SCOPE: &str = "warmline.exponential";
 
-/// By instrument name, until the instrument is made.
+/// The prepared views by instrument name, each kept until its instrument is made.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Streams(Arc<Mutex<HashMap<String, Stream>>>);
 

@@ -37,7 +37,7 @@ pub(super) struct Instruments {
 #[derive(Debug)]
 pub(super) struct HistogramSeries {
     explicit: BoundHistogram<f64>,
-    /// Most series have none.
+    /// Boxed, as most series have no copies.
     copies: Option<Box<Copies>>,
     pub(super) id: i64,
     pub(super) counted: Mutex<Counts>,
@@ -99,10 +99,10 @@ impl Exported for HistogramSeries {
 pub(crate) struct Counts {
     #[allow(dead_code, reason = "only OTLP has a use for it")]
     pub(crate) since: SystemTime,
-    /// For each bucket alone, and last for what is above them all.
+    /// Each bucket's own count, and last the count of values above them all.
     pub(crate) buckets: Box<[u64]>,
     pub(crate) sum: f64,
-    /// The same values again, if OTLP is to have them so.
+    /// The same values in exponential buckets, if OTLP is to get those.
     pub(crate) exponential: Option<Box<Exponential>>,
 }
 
@@ -116,7 +116,7 @@ impl Counts {
         }
     }
 
-    /// For each bucket with all those below it. The last is the count of all values.
+    /// Each bucket's count plus those below it. The last is the count of all values.
     pub(crate) fn cumulative(&self) -> impl Iterator<Item = u64> {
         self.buckets.iter().scan(0, |so_far, count| {
             *so_far += count;
@@ -135,7 +135,7 @@ impl Counts {
 /// One series, to be exported.
 #[derive(Clone, Debug)]
 pub(crate) struct Total {
-    /// In order of key.
+    /// Sorted by key.
     pub(crate) attributes: Vec<KeyValue>,
     pub(crate) counts: Counts,
     pub(crate) exemplars: Vec<Exemplar>,
@@ -150,7 +150,7 @@ pub(crate) fn totals(metric: &Metric) -> impl Iterator<Item = Total> {
     live.into_iter().filter_map(move |series| {
         let counts = lock(&HistogramSeries::of(&series)?.counted).clone();
         let mut exemplars = series.exemplars();
-        // One can be newer than the counts.
+        // An exemplar can be newer than the counts, and must not be shown in an empty bucket.
         exemplars.retain(|exemplar| counts.buckets.get(exemplar.bucket) > Some(&0));
         Some(Total { attributes: keys.of_series(&series), counts, exemplars })
     })

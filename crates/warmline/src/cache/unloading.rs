@@ -13,7 +13,7 @@ use super::{Cache, Counted, LastValue, Observed, totals};
 /// The dimensions that name a model.
 const MODEL_DIMENSIONS: [&str; 4] = ["model", "ModelName", "model_name", "gen_ai.request.model"];
 
-/// Keeps series only to find them faster, and must not keep an unloaded model's alive.
+/// A lookup table of series, which must not keep an unloaded model's alive.
 pub(crate) trait HoldsSeries: Send + Sync {
     fn let_go(&self);
 }

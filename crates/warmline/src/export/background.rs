@@ -1,6 +1,7 @@
 //! The threads that all exporting runs on, so that none of it needs the program's.
 //!
-//! One answers probes and writes files. Pushes have another, as encoding a large one takes long.
+//! One thread answers probes and writes files. Pushes have another, as encoding a large one takes
+//! long.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -29,7 +30,7 @@ use crate::settings::Settings;
 use crate::traces::suppress_spans_on_this_thread;
 use crate::wire::outlets::{METRICS_OUT, Outlets, REPORT_OUT};
 
-/// With nobody scraping, this is what ends old gauges and logs the count of drops.
+/// With nobody scraping, the periodic refresh ends old gauges and logs the count of drops.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Tells a task to finish its work.
@@ -60,7 +61,7 @@ impl Stop {
         *self.asked.borrow()
     }
 
-    /// For the last export.
+    /// The retries that the last export may make.
     pub(super) fn last_retries(&self) -> Retries {
         Retries::while_busy(self.grace)
     }
@@ -101,7 +102,8 @@ pub(crate) struct Background {
 }
 
 impl Background {
-    /// Everything is made on the new thread: a runtime can't be dropped inside another.
+    /// Starts the thread. The runtime is made there, as one runtime can't be dropped inside
+    /// another.
     pub(crate) fn start(
         exports: Exports,
         settings: Arc<Settings>,

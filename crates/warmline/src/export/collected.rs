@@ -20,7 +20,7 @@ pub(crate) struct Collected {
     pub(super) sum_starts: HashMap<String, Vec<Option<SystemTime>>>,
     pub(crate) histograms: Vec<HistogramTotals>,
     pub(super) registries: Vec<Gathered>,
-    /// Those of the series that `unload` has ended since the last push.
+    /// The last values of the series that `unload` has ended since the last push.
     pub(super) last_values: Vec<LastValue>,
 }
 

@@ -38,8 +38,8 @@ pub(crate) struct Scrape {
     pub(crate) text: String,
 }
 
-/// In OpenMetrics a counter's name ends in `_total`, and the rest of it is no other metric's name.
-/// Renaming one to fit would break its queries, and TorchServe's counters don't fit.
+/// Whether the scrape can be OpenMetrics, where a counter's name ends in `_total` and the rest is
+/// no other metric's name. Renaming a counter would break its queries, and TorchServe's don't fit.
 pub(super) fn suits_open_metrics(metrics: &[Arc<Metric>], families: &[&Family]) -> bool {
     let mut is_counter = HashMap::new();
     for Profile { declaration, shape, .. } in metrics.iter().map(|metric| &*metric.profile) {
@@ -77,7 +77,7 @@ pub(super) struct Exposition<'a> {
     drops: &'a Drops,
 }
 
-/// The samples of a histogram or a summary. One that is not wanted has no name.
+/// The names of a histogram's or a summary's samples, each `None` if it is not wanted.
 struct Parts {
     spread: Option<String>,
     sum: Option<String>,

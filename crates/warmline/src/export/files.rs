@@ -29,7 +29,7 @@ pub(super) struct OutputFile {
     pub(super) path: PathBuf,
     /// `None` for a pipe or a device such as `/dev/stdout`, which must not be replaced.
     draft: Option<PathBuf>,
-    /// The setting that names it, by which a child can take it over.
+    /// The variable that names the file, by which a child can take it over.
     variable: &'static str,
     outlets: Arc<Outlets>,
     drops: Arc<Drops>,
@@ -67,7 +67,7 @@ impl OutputFile {
             let tried =
                 folder.and_then(|_| fs::write(&draft, "")).and_then(|()| fs::remove_file(&draft));
             match tried {
-                // That is no bad setting, and must not keep a server from starting.
+                // A full disk is not a bad setting, and must not keep a server from starting.
                 Err(error) if !matches!(error.kind(), StorageFull | QuotaExceeded) => Err(error),
                 _ => Ok(file(path, Some(draft))),
             }
@@ -99,7 +99,8 @@ impl OutputFile {
         off_thread(write).await;
     }
 
-    /// A start that was killed with its container left only this file behind.
+    /// The loads that an earlier process left in the report. A start that was killed with its
+    /// container left nothing else.
     pub(super) fn earlier_loads(&self) -> Vec<Load> {
         let json = self.draft.as_ref().and_then(|_| fs::read_to_string(&self.path).ok());
         let Some(json) = json.filter(|json| !json.trim().is_empty()) else {
@@ -129,14 +130,14 @@ impl OutputFile {
             }
             let began = Clock::System.now();
             write().await;
-            // However large the report and busy the loads, this takes a fifth of a core at most.
+            // Pausing for four times the write's length keeps writing to a fifth of a core.
             let _ = timeout(Clock::System.since(began) * 4, stop.asked()).await;
         }
         stop.asked().await;
         write().await;
     }
 
-    /// It doesn't wait for the exports, but is written again if they turn out to have lost something.
+    /// Writes the scrape without waiting for the last exports, and again if they lost something.
     pub(super) async fn write_metrics_at_exit(
         self,
         metrics: Arc<MetricView>,

@@ -128,7 +128,7 @@ pub(super) fn value_of(series: &proto::Metric, kind: MetricType) -> f64 {
 }
 
 /// The `prometheus` crate has `get_value` without its `protobuf` feature and `value` with it, and
-/// the program decides which. This supplies the one that is missing.
+/// the program decides which. This trait supplies the one that is missing.
 #[allow(dead_code)]
 trait EitherModel {
     fn value(&self) -> f64;

@@ -1,6 +1,7 @@
 //! Where spans or log records wait to be sent.
 //!
-//! A start-up happens once, so what tells of it has a lane of its own that requests can't fill.
+//! A start-up happens once, so its spans and records have a lane of their own, which requests can't
+//! fill.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -43,8 +44,9 @@ pub(crate) struct Lanes<T> {
     pub(super) drops: Arc<Drops>,
 }
 
-/// A write to memory that the sender's core has read must wait for that core. So new items gather
-/// where it seldom looks, and move on together, which makes those waits overlap.
+/// A queue in two parts. A write to a cache line that the sender's core has read must wait for that
+/// core, so new items gather in `newest`, which the sender seldom reads, and move to `older` in
+/// batches.
 #[derive(Debug)]
 struct Queue<T> {
     older: VecDeque<T>,
@@ -115,7 +117,7 @@ impl<T> Lanes<T> {
         }
         queue.push(item);
         let has_a_batch = queue.len() % batch == 0;
-        // The sender would wake only to wait for this lock.
+        // Unlock first, or the sender would wake only to wait for this lock.
         drop(queues);
         if has_a_batch {
             self.worth_sending.notify_one();

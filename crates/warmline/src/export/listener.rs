@@ -23,7 +23,7 @@ use crate::InitError;
 use crate::settings::Listen;
 use crate::wire::outlets::{Outlets, bind};
 
-/// The descriptors are the server's too.
+/// Each connection takes a file descriptor from the server's own limit.
 const MAX_CONNECTIONS: usize = 64;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(60);
@@ -69,7 +69,7 @@ impl LocalNames {
     }
 
     fn accept<B>(&self, request: &Request<B>) -> bool {
-        // A browser always sends it.
+        // A browser always sends `Host`, so a request without it is not from a web page.
         let Some(host) = request.headers().get(HOST) else { return true };
         Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
             let name = authority.host().trim_matches(['[', ']']).trim_end_matches('.');
@@ -89,7 +89,7 @@ pub(super) async fn serve(outlets: Arc<Outlets>, routes: Routes, names: Option<L
         };
         connections.retain(|connection| !connection.task.is_finished());
         if connections.len() >= MAX_CONNECTIONS {
-            // So that idle clients neither lock a probe out nor cut a scrape short.
+            // Evicting an idle client first keeps room for a probe, and cuts no scrape short.
             let idle = connections.iter().position(|open| !open.has_asked.load(Relaxed));
             connections.remove(idle.unwrap_or(0)).inspect(|oldest| oldest.task.abort());
         }

@@ -93,7 +93,8 @@ fn any_value(attribute: Attribute) -> AnyValue {
 struct Events(Arc<Lanes<SdkLogRecord>>);
 
 impl LogProcessor for Events {
-    /// Our own events repeat the records above, and what exporting logs would feed on itself.
+    /// Skips our own events, which repeat the load's records, and our threads' events, which would
+    /// make exporting feed itself.
     fn event_enabled(&self, _: Severity, target: &str, _: Option<&str>) -> bool {
         target != SCOPE && !is_our_thread()
     }
@@ -102,7 +103,7 @@ impl LogProcessor for Events {
         self.0.push(Lane::Ordinary, record.clone());
     }
 
-    /// Only we have the provider, and it is `Telemetry` that sends what is left.
+    /// Does nothing: only we have the provider, and `Telemetry` sends what is left.
     fn force_flush(&self) -> OTelSdkResult {
         Ok(())
     }

@@ -47,7 +47,8 @@ impl Pipeline {
         views: &[View],
     ) -> Result<Self, InitError> {
         let registry = prometheus::Registry::new();
-        // Its suffixes are all or nothing, and are added blindly, so `scrape` renames instead.
+        // The exporter's suffixes are all or nothing, and are added blindly, so `scrape` renames
+        // instead.
         let exporter = opentelemetry_prometheus::exporter()
             .with_registry(registry.clone())
             .without_units()
@@ -76,10 +77,11 @@ impl Pipeline {
         sums.retain(|metric| {
             matches!(metric.profile.declaration.kind, Kind::Counter | Kind::UpDownCounter)
         });
-        // So that no series is freed and made anew between its value's reading and its start's.
+        // Held so that no series is freed and made anew between reading its value and reading its
+        // start time.
         let _held: Vec<_> = sums.iter().map(|metric| metric.all_series()).collect();
         cache.observe_new_metrics();
-        // It fails only once the provider is shut down, and then there is nothing to send.
+        // `collect` fails only once the provider is shut down, and then there is nothing to send.
         let _ = self.reader.collect(&mut collected.sdk);
         collected.sum_starts = sum_starts(&collected.sdk, cache);
         for metric in cache.metrics() {
@@ -93,7 +95,7 @@ impl Pipeline {
         collected
     }
 
-    /// Unless `wanted` is empty, only the samples that it names.
+    /// Writes the samples that `wanted` names, or all if it is empty.
     fn scrape(&self, cache: &Cache, wanted: &HashSet<String>, mut format: Format) -> Scrape {
         let mode = match self.mode {
             None | Some(Mode::Log) => return Scrape { format: Format::Text, text: String::new() },

@@ -1,7 +1,7 @@
 //! Start-up spans in a program's own trace pipeline.
 //!
-//! Those that its tracing-opentelemetry layer has seen leave through that. The others, `boot` for
-//! one, are made here with its tracer.
+//! Spans that the program's tracing-opentelemetry layer has seen leave through that layer. The
+//! others, such as `boot`, are made here with the program's tracer.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

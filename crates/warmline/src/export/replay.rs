@@ -31,8 +31,8 @@ pub fn export_traces(loads: &[Timeline]) -> Result<(), String> {
     export(loads, || Retries::while_busy(SHORT_PATIENCE)).map_err(|lost| lost.why)
 }
 
-/// As [`export_traces`], but it waits for up to `patience` for a Collector that is busy or away.
-/// It sends again only what OTLP allows, so the caller must not.
+/// As [`export_traces`], but waits up to `budget` for a Collector that is busy or away. Whatever
+/// OTLP allows has then been retried, so the caller must not retry.
 pub fn export_traces_patiently(loads: &[Timeline], patience: Duration) -> Result<(), Undelivered> {
     export(loads, || Retries::while_it_passes(patience))
 }

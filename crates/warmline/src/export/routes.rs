@@ -29,15 +29,15 @@ const TEXT: &str = "text/plain; charset=utf-8";
 /// A tower service that answers `/metrics`, `/ready`, `/startup`, `/startup.json` and
 /// `/declarations.yaml`.
 ///
-/// It is for a program that serves these on its own port; see
+/// Use it in a program that serves these routes on its own port; see
 /// [`Telemetry::routes`](crate::Telemetry::routes). The work is done on warmline's threads.
 #[derive(Clone)]
 pub struct Routes {
     metrics: Arc<MetricView>,
     loads: LoadView,
     runtime: Handle,
-    /// One scrape and one page are made at a time. Should a callback hang a scrape, the clients that
-    /// give up behind it then leave nothing, and take no thread.
+    /// One scrape and one page are made at a time. If a callback hangs a scrape, later clients wait
+    /// here, and take no thread.
     scraping: Arc<Semaphore>,
     rendering: Arc<Semaphore>,
 }

@@ -57,7 +57,7 @@ fn sampled(Ids { trace, span }: Ids, is_remote: bool) -> SpanContext {
     SpanContext::new(trace.into(), span.into(), TraceFlags::SAMPLED, is_remote, Default::default())
 }
 
-/// Events come straight from `tracing`, so no timeline has taken their secrets out.
+/// Redacts a span's event, which comes straight from `tracing` and not through a timeline.
 pub(super) fn redact(event: &mut Event) {
     event.name = redacted(&event.name).into();
     for KeyValue { key, value, .. } in &mut event.attributes {

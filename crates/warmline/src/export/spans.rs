@@ -29,7 +29,7 @@ const LOSSES: Losses = Losses {
     export_failed: Reason::SpanExportFailed,
     rejected: Reason::SpanRejected,
 };
-/// As for the SDK's own batching.
+/// The same limit as the SDK's batch processor has.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
@@ -39,11 +39,12 @@ pub(crate) struct SpanQueue(Arc<Shared>);
 struct Shared {
     lanes: Arc<Lanes<SpanData>>,
     held: Mutex<HashMap<SpanId, HeldSpan>>,
-    /// Spares every ordinary span that lock while no load is under way.
+    /// Whether `held` has anything, so that ordinary spans skip its lock while no load is under
+    /// way.
     holds_any: AtomicBool,
     /// Whether start-up spans leave through an OpenTelemetry layer of the program's.
     has_stepped_aside: AtomicBool,
-    /// The program's own, which get each span as we export it.
+    /// The program's own processors, which get each span as we export it.
     further: Vec<Box<dyn SpanProcessor>>,
     clock: Clock,
 }
@@ -196,7 +197,7 @@ impl SpanProcessor for SpanQueue {
         result
     }
 
-    /// It is `Telemetry` that shuts exporting down, within its own deadline.
+    /// Only wakes the sender: `Telemetry` shuts exporting down, within its own deadline.
     fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
         self.0.lanes.worth_sending.notify_one();
         Ok(())

@@ -6,7 +6,8 @@ use warmline_declarations::units;
 use super::{Space, system};
 use crate::cache::Cache;
 
-/// One figure, and its metric in each naming. At most one of the two is declared, as a rule.
+/// One gauge under both OpenTelemetry's name and TorchServe's. As a rule, at most one of the two is
+/// declared.
 struct Figure([Feed; 2]);
 
 impl Figure {

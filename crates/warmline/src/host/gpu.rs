@@ -10,7 +10,7 @@ use super::Space;
 
 #[derive(Debug)]
 pub(super) struct Sample {
-    /// Its index, as `nvidia-smi` has it, and after a colon that of a MIG instance.
+    /// The GPU's index as `nvidia-smi` has it, and after a colon that of a MIG instance.
     pub(super) id: String,
     pub(super) busy_share: Option<f64>,
     pub(super) memory: Option<Space>,
@@ -32,7 +32,7 @@ struct Gpu {
     kind: String,
 }
 
-/// A failure costs its own figure, and one warning ever.
+/// The result of an NVML query. A failure loses only that value, and each query warns once.
 fn answer<T>(
     warned: &mut HashSet<&'static str>,
     query: &'static str,
@@ -132,7 +132,7 @@ fn list(nvml: &Nvml, count: u32) -> Vec<Gpu> {
     all
 }
 
-/// Keeps those that `CUDA_VISIBLE_DEVICES` names, or all if that can't be told. CUDA numbers the
+/// Keeps the GPUs that `CUDA_VISIBLE_DEVICES` names, or all if that can't be told. CUDA numbers the
 /// fastest GPU first and NVML goes by the bus, so their numbers agree only if all are of one kind.
 fn keep_chosen(all: &mut Vec<Gpu>, chosen: &str, is_by_bus: bool) {
     let is_alike = all.windows(2).all(|pair| pair[0].kind == pair[1].kind);

@@ -14,7 +14,8 @@ use warmline_core::console;
 
 use crate::cache::Cache;
 
-/// CPU use is a difference between two readings, and this is the shortest that means something.
+/// The wait before the second sample. CPU use is the difference between two readings, and is noise
+/// over a shorter time.
 const FIRST_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Sampling stops when this is dropped.

@@ -45,7 +45,7 @@ struct State {
     /// The model of each open load.
     loading: HashMap<Ids, String>,
     ready: HashSet<String>,
-    /// These two hold the gauges that will have to be ended.
+    /// The gauges' series of open phases and of recent loads, kept so that they can be ended.
     open_phases: Vec<Arc<Series>>,
     recent: Vec<Recent>,
 }
@@ -238,7 +238,7 @@ impl Observer for LoadMetrics {
     }
 }
 
-/// Only a `start` is fit to size a probe by.
+/// The `kind` label of a load. Only a `start` is fit to size a probe by.
 fn kind_of(load: &Timeline) -> &'static str {
     if !load.doubtful.is_empty() {
         "doubtful"

@@ -20,11 +20,12 @@ pub(super) struct OpenPhases {
 /// One phase of one model, over all its spans.
 #[derive(Default)]
 struct Phase {
-    /// The age of its oldest open span. With none, the phase is over.
+    /// The age of the phase's oldest open span. With none, the phase is over.
     elapsed: Option<Duration>,
     bytes_done: Option<f64>,
     bytes_expected: f64,
-    /// A total of only the sizes that are known could be less than what is done.
+    /// Whether a span has no expected size. The total is then left out, as it could be less than
+    /// what is done.
     lacks_a_size: bool,
 }
 
@@ -76,7 +77,8 @@ impl OpenPhases {
     }
 }
 
-/// `phases` is by model and phase. Files that are finished still count, so that progress never falls.
+/// Adds a load's spans to `phases`, which is keyed by model and phase. Finished files still count,
+/// so that progress never falls.
 fn add_phases<'a>(phases: &mut HashMap<[&'a str; 2], Phase>, load: &'a Timeline, now: Duration) {
     let mut is_in_a_phase = false;
     for span in load.spans() {

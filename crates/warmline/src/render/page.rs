@@ -21,7 +21,7 @@ use warmline_core::render::whereabouts::{name, place, signs_of_progress, stall_h
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 const STYLE: &str = include_str!("page.css");
-/// In one list of rows: the waterfall, or what one of its rows stands for.
+/// The most rows in one list: the waterfall, or the rows that are folded into one of its rows.
 const MAX_ROWS: usize = 200;
 
 /// The page for these loads, each with the time since it started. It reloads while one is open.
@@ -208,7 +208,7 @@ impl Chart<'_> {
     fn phases(&self) -> Markup {
         let mut phases = self.load.phase_times(self.now);
         phases.retain(|phase| !phase.time.is_zero());
-        // In order of time, the bar would be taken for a timeline.
+        // Largest first, as a bar in order of time would be mistaken for a timeline.
         phases.sort_by_key(|phase| Reverse(phase.time));
         let share = |time| percent(time, self.load.total(self.now));
         html! {

@@ -17,7 +17,8 @@ use warmline_core::timeline::{
 
 use super::{FORMAT, Load, Report};
 
-/// More than lies between any two dates in a log, and any sum of such times is still a `Duration`.
+/// The largest time that is accepted: more than any log spans, and small enough that sums fit a
+/// `Duration`.
 const MAX_SECONDS: f64 = 1e12;
 
 impl Report {
@@ -119,7 +120,7 @@ pub(super) fn format<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error
     }
 }
 
-/// A large report is nearly all spans, so none of their lists keeps spare room.
+/// Reads a load's spans with no spare capacity, as a large report is nearly all spans.
 pub(super) fn spans<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<super::Span>, D::Error> {
     Box::<[super::Span]>::deserialize(from).map(Vec::from)
 }
@@ -152,7 +153,7 @@ pub(super) fn phase_seconds<'de, D: Deserializer<'de>>(
     Ok(phases.into_iter().map(|(phase, Seconds(time))| (phase, time)).collect())
 }
 
-/// Values of a kind that this version doesn't write are left out.
+/// Reads attributes, leaving out values of a type that this version doesn't write.
 pub(super) fn attributes<'de, D: Deserializer<'de>>(from: D) -> Result<Attributes, D::Error> {
     let mut attributes = Attributes::default();
     for (key, value) in BTreeMap::<String, Value>::deserialize(from)? {
@@ -180,7 +181,8 @@ struct TextAttribute {
     text: String,
 }
 
-/// Looking for secrets is most of the work of reading a large report, whose texts repeat.
+/// Redacts an attribute through a cache. Redaction is most of the work of reading a large report,
+/// whose texts repeat.
 fn without_secrets(stored: TextAttribute) -> Attributes {
     const MAX_CACHED: usize = 1024;
     thread_local! {

@@ -27,7 +27,7 @@ pub(super) struct HttpMeters {
     inputs: Arc<Inputs>,
     model: Option<Model>,
     routes: Option<RouteFinder>,
-    /// Done once a route has been seen, or its lack has been told.
+    /// Runs the check for a missing `http.route` once.
     route_check: Once,
     duration: Feed,
     rpc_duration: Feed,
@@ -66,7 +66,8 @@ impl HttpMeters {
         }
     }
 
-    /// A success with no route means that the framework is one that we can't ask.
+    /// Warns if a successful request has no route, which means that we can't get one from its
+    /// framework.
     fn check_route(&self, route: Option<&Route>) {
         self.route_check.call_once(|| {
             if route.is_none() && self.routes.is_none() && self.duration.0.is_some() {
@@ -108,7 +109,7 @@ pub(super) struct Exchange {
     model: Option<Model>,
     status: Option<StatusCode>,
     span: Span,
-    /// What a drop at this point means.
+    /// The outcome to record if the exchange is dropped now.
     outcome: Outcome,
 }
 

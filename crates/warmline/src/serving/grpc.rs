@@ -10,7 +10,7 @@ use crate::torchserve::StatusClass;
 /// The method of a call that the server doesn't have. A client could make up any number of those.
 pub(super) const OTHER_METHOD: &str = "_OTHER";
 
-/// By their number.
+/// gRPC's status names, indexed by code.
 const NAMES: [&str; 17] = [
     "OK",
     "CANCELLED",

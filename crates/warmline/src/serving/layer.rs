@@ -48,7 +48,7 @@ const SCRAPES_AND_PROBES: [&str; 17] = [
 #[derive(Clone, Debug)]
 pub struct RequestLayer(Arc<Shared>);
 
-/// Made once, as axum applies a layer again for each connection.
+/// The layer's options and meters, made once, as axum applies a layer again for each connection.
 #[derive(Debug)]
 struct Shared {
     options: Options,
@@ -118,7 +118,8 @@ impl RequestLayer {
 
     fn with(options: Options) -> Self {
         let shared = Shared { options, meters: OnceRunning::new() };
-        // Now, as a test's recorder is in scope here and not on the server's threads.
+        // Make the meters now, as a test's recorder is in scope here and not on the server's
+        // threads.
         shared.meters();
         Self(Arc::new(shared))
     }

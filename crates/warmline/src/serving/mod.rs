@@ -3,8 +3,8 @@
 //! `RequestLayer` measures what HTTP and gRPC show. [`Model`] and its [`Request`]s measure what it doesn't:
 //! the queue, the batch and the tokens.
 //!
-//! They record under OpenTelemetry's HTTP, RPC and GenAI names, or under TorchServe's if the metrics
-//! file has a `ts_metrics` section.
+//! The metrics have OpenTelemetry's HTTP, RPC and GenAI names, or TorchServe's if the metrics file
+//! has a `ts_metrics` section.
 
 #[cfg(feature = "tower")]
 mod exchange;
@@ -32,7 +32,8 @@ pub use response::{ResponseBody, ResponseFuture};
 
 use crate::inputs::Inputs;
 
-/// Made as soon as telemetry is set up, so that it can be built before `init`.
+/// A value that is made on first use after telemetry is set up, so that its owner can be built
+/// before `init`.
 #[derive(Debug)]
 struct OnceRunning<T>(OnceLock<T>);
 

@@ -39,7 +39,7 @@ struct Inner {
 #[derive(Clone, Debug)]
 pub(super) struct Labels {
     name: String,
-    /// Without its secrets, as the model's load has it.
+    /// The name with its secrets redacted, as the model's load has it.
     pub(super) label: String,
     pub(super) version: String,
     pub(super) operation: String,
@@ -62,7 +62,7 @@ pub(super) struct Meters {
     pub(super) torchserve: RequestMeters,
 }
 
-/// It has no series until it counts, as not every model has tokens.
+/// A token counter whose series is made on first use, as not every model has tokens.
 #[derive(Debug)]
 pub(super) struct TokenCounter {
     feed: Feed,

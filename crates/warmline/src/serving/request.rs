@@ -24,7 +24,7 @@ pub struct Request {
     /// `None` before telemetry is set up.
     queued_at: Option<Instant>,
     started_at: Option<Instant>,
-    /// The span that it was queued in. A batch may end it on another thread.
+    /// The span that the request was queued in. A batch may end the request on another thread.
     span: Option<Ids>,
     tokens: Option<Tokens>,
     outcome: Option<Outcome>,

@@ -10,7 +10,8 @@ use warmline_core::timeline::Outcome;
 
 use crate::inputs::Inputs;
 
-/// A span costs more than all the metrics, so there is none unless it has somewhere to go.
+/// Begins a request's span. A span costs more than all the metrics, so none is made unless it has
+/// somewhere to go.
 #[inline]
 pub(super) fn begin(inputs: &Inputs, headers: &HeaderMap, make: impl FnOnce() -> Span) -> Span {
     let has_parent = ["traceparent", "baggage"].iter().any(|name| headers.contains_key(*name));

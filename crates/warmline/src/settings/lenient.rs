@@ -12,7 +12,8 @@ use warmline_core::sync::lock;
 
 use crate::env::Typed;
 
-/// A variable that is for every signal is read for each of them.
+/// Warns once for each message, as a variable that applies to every signal is read for each of
+/// them.
 pub(super) fn warn_once(message: String) {
     static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if lock(&SAID).insert(message.clone()) {
@@ -32,7 +33,7 @@ pub(super) fn parsed<T>(
     parse(&text).inspect_err(|problem| ignore(&place, problem)).ok()
 }
 
-/// The specification allows no other spelling, such as `1`.
+/// Reads `true` or `false`. The specification allows no other spelling, such as `1`.
 pub(super) fn flag(value: Option<Typed>) -> Option<bool> {
     parsed(value, |text| {
         text.to_ascii_lowercase()
@@ -48,12 +49,12 @@ pub(super) fn whole_number(value: Option<Typed>) -> Option<u32> {
     })
 }
 
-/// Zero leaves the default, as no delay or queue works at zero.
+/// Reads a delay or a size. Zero leaves the default, as no delay or queue works at zero.
 pub(super) fn number(value: Option<Typed>, default: u64) -> u64 {
     whole_number(value).filter(|&number| number > 0).map_or(default, u64::from)
 }
 
-/// Zero means no limit, for which the longest that can be set, 49 days, stands in.
+/// Reads a timeout. Zero means no limit, and becomes the longest that can be set, 49 days.
 pub(super) fn timeout(value: Option<Typed>, default_millis: u32) -> Duration {
     match whole_number(value).unwrap_or(default_millis) {
         0 => Duration::from_millis(u32::MAX.into()),

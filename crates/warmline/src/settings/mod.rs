@@ -54,7 +54,7 @@ pub(crate) enum Listen {
     Off,
     /// Nobody asked for this address, so it is no error if it is taken.
     Default(&'static str),
-    /// OpenTelemetry's file asks for it, and may be meant for other programs too.
+    /// An address from `OTEL_CONFIG_FILE`, which may be meant for other programs too.
     Wanted(String),
     At {
         address: String,

@@ -50,7 +50,7 @@ pub(crate) struct OtelSettings {
     pub(crate) disabled: bool,
     pub(crate) leaves_spans: bool,
     pub(crate) leaves_metrics: bool,
-    /// It has `service.name`. Of two entries with one key, the later counts.
+    /// The resource's attributes, `service.name` among them. Of two with one key, the later counts.
     pub(crate) resource: Vec<KeyValue>,
     pub(crate) traces: Option<Destination>,
     pub(crate) metrics: Option<Destination>,

@@ -55,7 +55,7 @@ pub(crate) struct Destination {
     pub(crate) headers: HeaderMap,
     pub(crate) timeout: Duration,
     pub(crate) gzip: bool,
-    /// In PEM, trusted in place of the system's roots.
+    /// The certificate authority in PEM, trusted in place of the system's roots.
     pub(crate) authority: Option<Vec<u8>>,
     pub(crate) identity: Option<Identity>,
 }
@@ -188,7 +188,8 @@ impl Reader<'_> {
             "https" | "grpcs" => true,
             "" | "grpc" => match lenient::flag(self.variable("INSECURE")) {
                 Some(insecure) => !insecure,
-                // The one form that the specification has, and there the default is TLS.
+                // A bare `host:port` for gRPC is the one form in the specification, and there the
+                // default is TLS.
                 None if scheme.is_empty() && stated == Some(Protocol::Grpc) => true,
                 None => has_credentials || port.is_none_or(|port| port == HTTPS_PORT),
             },

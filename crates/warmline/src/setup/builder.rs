@@ -19,8 +19,8 @@ use crate::{InitError, Mode};
 /// Sets everything up from the environment: a `tracing` subscriber that also logs to standard
 /// error, for the `log` crate too, the listener on `127.0.0.1:9464`, and OTLP if an endpoint is named.
 ///
-/// It works inside any tokio runtime, or none. Keep the result until the program ends: dropping it
-/// sends what is left.
+/// `init` works inside any tokio runtime, or none. Keep the result until the program ends: dropping
+/// it sends what is left.
 ///
 /// ```no_run
 /// fn main() -> Result<(), warmline::InitError> {
@@ -194,7 +194,7 @@ impl Builder {
         let telemetry = Telemetry::new(wiring, background, started, &settings);
         install(&telemetry.wiring, &settings)?;
 
-        // Nothing fails from here on, so what can be taken only once is not taken in vain.
+        // Nothing fails from here on, so a hand-off, which can be claimed only once, is not wasted.
         let inputs = &telemetry.wiring.inputs;
         role::continue_load(inputs, env);
         for load in earlier_loads.into_iter().filter_map(recovery::killed_start) {

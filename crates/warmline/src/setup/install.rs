@@ -21,7 +21,8 @@ use crate::settings::Settings;
 
 pub(super) fn everything(wiring: &Wiring, settings: &Settings, env: &Env) -> Result<(), InitError> {
     subscriber(wiring, env)?;
-    // Silenced, as each of these announces itself in the program's log.
+    // With no subscriber, as setting each of OpenTelemetry's globals would write to the program's
+    // log.
     tracing::dispatcher::with_default(&Dispatch::none(), || otel_globals(wiring, settings));
     Ok(())
 }
@@ -43,12 +44,13 @@ fn subscriber(wiring: &Wiring, env: &Env) -> Result<(), InitError> {
         .map_err(|_| InitError::SubscriberInstalled)?;
 
     let level = rust_log().max_level_hint().unwrap_or(LevelFilter::TRACE);
-    // It fails if the program has a logger, which then stays.
+    // `init` fails if the program has a logger, which then stays.
     let _ = LogTracer::builder().with_max_level(level.as_log()).init();
     Ok(())
 }
 
-/// `RUST_LOG` is about logs. Without a request's span, the caller's trace would end here.
+/// Whether a span is ours. Those pass whatever `RUST_LOG` says, as without a request's span the
+/// caller's trace would end here.
 fn is_our_span(site: &Metadata<'_>) -> bool {
     site.is_span() && site.target().split("::").next() == Some(SCOPE)
 }
@@ -63,7 +65,7 @@ fn otel_globals(wiring: &Wiring, settings: &Settings) {
         }
     }
     if !settings.otel.leaves_metrics {
-        // The default provider is the only one that holds nothing.
+        // The default provider is the only one of zero size.
         if size_of_val(&*global::meter_provider()) > 0 {
             kept.push("meter_provider");
         } else {
@@ -81,7 +83,8 @@ fn otel_globals(wiring: &Wiring, settings: &Settings) {
     }
 }
 
-/// OpenTelemetry has no way to ask. Its default tracer gives a span the ids of its parent.
+/// Whether a global tracer provider is set. OpenTelemetry has no way to ask, but its default tracer
+/// gives a span the ids of its parent.
 fn has_tracer_provider() -> bool {
     let (trace, span) = (TraceId::from(1), SpanId::from(1));
     let unsampled =

@@ -56,7 +56,7 @@ pub fn hand_off<C: Spawn>(command: &mut C) -> io::Result<C::Child> {
     let variables: Vec<_> = lent.variables().chain(load).collect();
     command.as_std().envs(variables.iter().cloned());
     let child = command.spawn();
-    // A command can be spawned again, and these are for one child.
+    // A command can be spawned again, and these variables are for one child.
     for (name, _) in variables {
         command.as_std().env_remove(name);
     }

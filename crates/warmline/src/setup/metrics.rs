@@ -11,8 +11,9 @@ impl Telemetry {
 
     /// Serves a `prometheus` 0.14 registry on our `/metrics`, and sends it with our OTLP metrics.
     ///
-    /// It is gathered each time, so metrics that are registered later are included. They keep their
-    /// names and buckets: views, the metric logs and [`unload`](crate::unload) don't apply to them.
+    /// The registry is gathered at each scrape and push, so metrics that are registered later are
+    /// included. They keep their names and buckets: views, the metric logs and
+    /// [`unload`](crate::unload) don't apply to them.
     ///
     /// ```
     /// # let telemetry = warmline::builder().build()?;

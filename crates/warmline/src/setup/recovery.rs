@@ -1,4 +1,4 @@
-//! A start that was killed with its container left only its report behind.
+//! Recovers a start that was killed with its container, from the report that it left behind.
 
 use warmline_core::timeline::{Attribute, Outcome, Timeline, Times};
 

@@ -14,7 +14,8 @@ use crate::inputs::Inputs;
 pub struct Watched {
     /// The service's name, unless a variable gives one.
     pub command: String,
-    /// Whether it has the port and the metric logs that `config.properties` speaks of.
+    /// Whether the child is TorchServe, and so has the port and the metric logs that
+    /// `config.properties` names.
     pub is_torchserve: bool,
     /// Reads the counters of the child and its descendants.
     pub measure: Measure,

@@ -57,8 +57,8 @@ impl Telemetry {
     /// The layer for your own subscriber. It exports start-up spans at any level, and other spans
     /// from `INFO` up. On `tracing_subscriber::fmt()`'s subscriber, that one's filter decides instead.
     ///
-    /// It leaves the `log` crate's level as it is. For that, it sees only the levels that your own
-    /// layers enable until the first load or request.
+    /// The `log` crate's level stays as it is. For that, the layer sees only the levels that your
+    /// own layers enable until the first load or request.
     ///
     /// If the subscriber has an OpenTelemetry layer already, see
     /// [`tracer_provider`](crate::Builder::tracer_provider) and
@@ -107,11 +107,11 @@ impl Telemetry {
             return;
         }
         let began = Clock::System.now();
-        // The last moments are kept for saying what was lost.
+        // The end of the deadline is reserved for printing what was lost.
         let for_messages = (self.shutdown_timeout / 10).min(Duration::from_millis(50));
         let left = |kept| self.shutdown_timeout.saturating_sub(Clock::System.since(began) + kept);
 
-        // So that the last exports have the loads that are still open.
+        // End the open loads first, so that the last exports have them.
         let ending = Ending::because(Outcome::Cancelled, "the program shut down");
         self.wiring.inputs.tracker.end_all(&ending);
         self.background.ask_to_stop();
@@ -140,7 +140,8 @@ impl fmt::Debug for Telemetry {
 /// Says that `model` is gone, so that none of its gauges stays frozen.
 ///
 /// Every series whose `model`, `ModelName`, `model_name` or `gen_ai.request.model` is `model` ends,
-/// histograms too. The next OTLP push has their last counts. One that a handle still holds comes back if that handle records again.
+/// histograms too. The next OTLP push has their last counts. A series that a handle still holds
+/// comes back if that handle records again.
 pub fn unload(model: &str) {
     if let Some(inputs) = Inputs::current() {
         inputs.unload(model);

@@ -53,7 +53,7 @@ pub(crate) struct Process {
     pub(crate) clock: Clock,
     pub(crate) origin: Option<Origin>,
     pub(crate) measure: Measure,
-    /// What could be found out about its place.
+    /// The detected attributes of the process, its container and its pod.
     pub(crate) resource: Vec<KeyValue>,
     /// Whether spans have anywhere to go.
     pub(crate) exports_spans: bool,

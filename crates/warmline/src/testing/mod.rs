@@ -1,6 +1,6 @@
 //! Assert on your own spans and metrics, in tests that run in parallel.
 //!
-//! This needs the `testing` feature, so add warmline with it under `[dev-dependencies]`.
+//! This module needs the `testing` feature, so add warmline with it under `[dev-dependencies]`.
 //!
 //! ```
 //! use std::time::Duration;
@@ -47,18 +47,19 @@ use crate::setup::wiring::{Process, Wiring};
 
 /// Private telemetry for one test, with a clock that stands still until you advance it.
 ///
-/// It takes what the thread that made it records, until it is dropped. That covers a default
-/// `#[tokio::test]`. Handles keep their recorder on any thread; for spans and instrumented
+/// A recorder takes what the thread that made it records, until it is dropped. That covers a
+/// default `#[tokio::test]`. Handles keep their recorder on any thread; for spans and instrumented
 /// functions there, use [`enter`](Self::enter) or [`dispatch`](Self::dispatch).
 ///
-/// It reads no variable, opens no port, measures nothing of the host, and gives loads no `boot`.
+/// A recorder reads no variable, opens no port, measures nothing of the host, and gives loads no
+/// `boot`.
 pub struct Recorder {
     wiring: Wiring,
     clock: Arc<ManualClock>,
     dispatch: Dispatch,
     finished: Mutex<Vec<FinishedSpan>>,
     _on_this_thread: DefaultGuard,
-    /// It can be shared, but must be dropped on its own thread.
+    /// A recorder can be shared, but must be dropped on its own thread.
     _not_send: PhantomData<MutexGuard<'static, ()>>,
 }
 

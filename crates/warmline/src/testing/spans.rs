@@ -25,7 +25,7 @@ impl FinishedSpan {
         self.0.start_time
     }
 
-    /// Its name.
+    /// The span's name.
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -53,12 +53,12 @@ impl FinishedSpan {
         }
     }
 
-    /// Its trace's id, in hexadecimal.
+    /// The trace's id, in hexadecimal.
     pub fn trace_id(&self) -> String {
         self.0.span_context.trace_id().to_string()
     }
 
-    /// Its parent's id, in hexadecimal.
+    /// The parent span's id, in hexadecimal.
     pub fn parent_id(&self) -> Option<String> {
         (self.0.parent_span_id != SpanId::INVALID).then(|| self.0.parent_span_id.to_string())
     }

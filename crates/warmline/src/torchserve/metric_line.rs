@@ -64,7 +64,7 @@ pub struct Header {
     pub kind: Option<String>,
     pub dimensions: Vec<(String, String)>,
     pub hostname: Option<String>,
-    /// From a handle, which knows nothing of TorchServe's `Hostname`.
+    /// Whether the line is from a client's handle, which knows nothing of TorchServe's `Hostname`.
     pub plain: bool,
     /// Set on the line whose value is how many lines the client had to drop.
     pub dropped: bool,

@@ -19,7 +19,7 @@ use super::rotation::RotatingFile;
 use crate::InitError;
 
 const FILES: [&str; 2] = ["ts_metrics.log", "model_metrics.log"];
-/// Most models have none, and then it is left out of their lines.
+/// A dimension that most models leave empty, and that is then left out of their lines.
 const PROVIDER: &str = "gen_ai.provider.name";
 const MAX_QUEUED_LINES: usize = 32_768;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
@@ -35,11 +35,11 @@ pub(crate) struct MetricLog {
     patience: Arc<Patience>,
 }
 
-/// Whether a full queue is waited for.
+/// Whether recording waits for room in a full queue.
 #[derive(Debug, Default)]
 struct Patience {
     is_allowed: AtomicBool,
-    /// Set once waiting has not helped, until the writer has caught up.
+    /// Set once a wait has timed out, until the writer has caught up.
     is_spent: AtomicBool,
 }
 

@@ -83,7 +83,7 @@ impl<'a> Properties<'a> {
     }
 }
 
-/// A value without the comment or quotes that people add, which no value of ours could contain.
+/// A value without the trailing comment or quotes that people add, which no valid value contains.
 fn bare(value: &str) -> &str {
     let comment = value.match_indices('#').find(|(at, _)| value[..*at].ends_with([' ', '\t']));
     let value = comment.map_or(value, |(at, _)| &value[..at]).trim();

@@ -18,7 +18,7 @@ pub(super) struct RotatingFile {
     pub(super) path: PathBuf,
     file: Option<File>,
     max_bytes: u64,
-    /// The size at which this file could not be put away. The next try is a whole limit later.
+    /// The size at which rotating this file last failed. The next try is `max_bytes` later.
     stuck_at: u64,
     day: Option<Date>,
 }
@@ -28,7 +28,8 @@ impl RotatingFile {
         Self { path, file: None, max_bytes: MAX_BYTES, stuck_at: 0, day: None }
     }
 
-    /// Every write tries this anew, so that a folder that is mended is used.
+    /// Opens the file unless it is open. Every write calls this, so logging resumes once a broken
+    /// folder is mended.
     pub(super) fn open(&mut self) -> io::Result<&mut File> {
         let file = match self.file.take() {
             Some(file) => file,
@@ -40,8 +41,7 @@ impl RotatingFile {
         Ok(self.file.insert(file))
     }
 
-    /// Appends whole lines. They are written even if the old ones can't be put away, which is the
-    /// inner error.
+    /// Appends whole lines, even if rotating fails. The inner error is the rotation's.
     pub(super) fn append(&mut self, lines: &str, today: Date) -> io::Result<io::Result<()>> {
         let appended = self.append_in_turn(lines, today);
         if let Some(file) = &self.file {

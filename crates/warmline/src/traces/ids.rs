@@ -10,7 +10,7 @@ thread_local! {
     static CHOSEN: Cell<Option<Ids>> = const { Cell::new(None) };
 }
 
-/// The SDK takes no ids for a span, but asks its generator for them.
+/// An id generator that can be given a span's ids, as the SDK has no other way to take them.
 #[derive(Debug)]
 pub(crate) struct ChosenIds;
 

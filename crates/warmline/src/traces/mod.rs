@@ -34,7 +34,7 @@ pub(crate) trait HoldSpans: Send + Sync {
     /// Makes a held span an ordinary one again.
     fn release(&self, id: SpanId);
 
-    /// Leaves start-up spans to an OpenTelemetry layer of the program's.
+    /// Stops exporting start-up spans, and leaves them to an OpenTelemetry layer of the program's.
     fn step_aside(&self);
 
     fn has_stepped_aside(&self) -> bool;
@@ -55,7 +55,7 @@ where
         step_aside(&*held);
         return loads.alone();
     }
-    // These four extras are two fifths of a span's cost.
+    // The four attributes that are turned off here would be two fifths of a span's cost.
     let otel = tracing_opentelemetry::layer()
         .with_tracer(StartupTracer::new(tracer, tracker))
         .with_location(false)

@@ -44,7 +44,8 @@ fn has_an_otel_layer(dispatch: &Dispatch) -> bool {
     !matches!(answer, Err(SetParentError::LayerNotFound | SetParentError::SpanDisabled))
 }
 
-/// A layer could log or export an ordinary span. This one is never closed, as they would hear of that.
+/// A span made in the registry alone, as a layer could log or export an ordinary one. It is never
+/// closed, as the layers would see that.
 fn span_that_no_layer_sees(registry: &Registry) -> Span {
     static PROBE: &Metadata<'static> =
         warmline_core::__startup_site!("probe", SCOPE, Level::TRACE, ["probe"]);
@@ -85,7 +86,7 @@ impl<L> UnlessThereIsAnother<L> {
 
 impl<S: Subscriber, L: Layer<S>> Layer<S> for UnlessThereIsAnother<L> {
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
-        // Off for now, or the search would find this one.
+        // Turn our layer off first, or the search would find it.
         self.is_on.store(false, Relaxed);
         if has_an_otel_layer(dispatch) {
             step_aside(&*self.held);

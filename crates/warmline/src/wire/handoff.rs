@@ -19,7 +19,7 @@ pub(crate) struct Handoff {
     model: String,
     traceparent: String,
     started_at: SystemTime,
-    /// How far into the load it was handed off.
+    /// How far into the load the hand-off was.
     after: Duration,
     attributes: Attributes,
     phases: Vec<Phase>,

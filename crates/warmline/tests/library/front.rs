@@ -25,7 +25,7 @@ pub(crate) struct Export {
     /// The spans' names, or `None` for metrics.
     pub(crate) spans: Option<Vec<String>>,
     pub(crate) body: Bytes,
-    /// How many of its signal came before.
+    /// How many exports of the same signal came before.
     pub(crate) nth: usize,
 }
 
@@ -33,17 +33,18 @@ pub(crate) struct Export {
 pub(crate) enum Reply {
     Pass,
     PassAfter(Duration),
-    /// Passes it on, and says that one item was rejected for this reason.
+    /// Forwards the export, and says that one item was rejected for this reason.
     Partial(&'static str),
     /// 429 with `Retry-After`, or 503 with none.
     Busy(Option<u64>),
-    /// Passes it on at once, and answers after this long.
+    /// Forwards the export at once, and answers after this long.
     Late(Duration),
-    /// Passes it on, and still answers with an error, as a Collector does if one exporter fails.
+    /// Forwards the export, and still answers with an error, as a Collector does if one exporter
+    /// fails.
     PassAndFail,
     SignInPage,
     Unauthorized,
-    /// Takes it, and never answers.
+    /// Reads the export, and never answers.
     Silence,
     TooLarge,
     Invalid,

@@ -246,7 +246,7 @@ fn with_no_collector_memory_is_bounded_warnings_are_few_and_each_loss_is_counted
         let _telemetry = warmline::init("t").unwrap();
         load();
         let flood = || (0..FLOOD).for_each(|_| drop(tracing::warn_span!("request")));
-        // The queue holds 2,048 of them.
+        // The queue holds 2,048 spans.
         assert!(allocation_counter::measure(flood).bytes_current < 5 << 20);
     });
     program.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", free_address()));

@@ -52,7 +52,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .init();
     tracing::info!(level = %tracing::level_filters::LevelFilter::current(), "starting");
 
-    // This panics if the build has two providers.
+    // rustls panics here if the build has two crypto providers.
     #[allow(deprecated, reason = "it is what programs call")]
     let _ = rustls::ClientConfig::builder();
 

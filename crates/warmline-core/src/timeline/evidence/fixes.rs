@@ -21,7 +21,7 @@ pub struct Fix {
 }
 
 impl Fix {
-    /// It must save a second, and a tenth of the load.
+    /// Returns the fix if it saves at least a second, and a tenth of the load.
     fn if_worthwhile(text: String, saves: f64, total: Duration) -> Option<Self> {
         if saves < (total.as_secs_f64() / 10.0).max(1.0) {
             return None;
@@ -48,7 +48,7 @@ impl Fix {
     }
 }
 
-/// For a load of length `total` that was short of CPU, where it may run on so many `cores`.
+/// The fix for a load of length `total` that was short of CPU. `cores` is how many it may run on.
 pub fn for_cpu(used: Used, total: Duration, cores: impl FnOnce() -> usize) -> Option<Fix> {
     let used = settled(used, total.as_secs_f64(), &Attributes::default());
     if let Some(quota) = used.quota {
@@ -68,7 +68,8 @@ pub fn for_cpu(used: Used, total: Duration, cores: impl FnOnce() -> usize) -> Op
     if had < 0.75 * cores() as f64 { Some(fix) } else { None }
 }
 
-/// For a load that waited for its weights, given what it `used` since it opened the first of them.
+/// The fix for a load that waited for weights on a remote mount, given what it `used` since it
+/// opened the first file.
 pub fn for_mount(used: Used, files: &[WeightFile], total: Duration) -> Option<Fix> {
     let WeightFile { filesystem, mount, .. } = files.iter().max_by_key(|file| file.bytes)?;
     if !is_remote(filesystem) {

@@ -21,7 +21,7 @@ pub const BOUND_BY: &str = "bound_by";
 /// Set when another phase ran beside this one, so that the figures are those of both.
 pub const SHARED_COUNTERS: &str = "shared_counters";
 
-// What the process was doing. These are wall time, and add up to the step's length at most.
+// What the process was doing, in wall time. The five add up to the step's length at most.
 pub const COMPUTING_SECONDS: &str = "computing_seconds";
 pub const QUEUED_SECONDS: &str = "queued_seconds";
 pub const READING_SECONDS: &str = "reading_seconds";

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 /// No disk is slower, so a process that read at a lower rate was held up by something else.
 const SLOWEST_DISK_BYTES_PER_SECOND: f64 = 1e6;
-/// Less is the housekeeping of any machine.
+/// Traffic below this rate is any machine's background noise.
 const SLOWEST_NETWORK_BYTES_PER_SECOND: f64 = 1e5;
 /// Loopback also carries probes, scrapes and their answers.
 const SLOWEST_LOOPBACK_BYTES_PER_SECOND: f64 = 1e6;
@@ -19,20 +19,20 @@ pub struct Usage {
     pub cpu_resolution: Duration,
     /// The living threads, by id.
     pub threads: Option<BTreeMap<i32, ThreadTime>>,
-    /// Whether one of them is asleep in a file system at this moment.
+    /// Whether any thread is asleep in a file system at this moment.
     pub waits_for_a_file: bool,
     /// The CPU quota in cores, and the time for which it has been enforced.
     pub quota: Option<f64>,
     pub throttled: Option<Duration>,
-    /// From block devices, so not from the page cache, NFS or FUSE.
+    /// Bytes read from block devices, so not from the page cache, NFS or FUSE.
     pub disk_read_bytes: Option<u64>,
-    /// Through `read` and `write`, to or from anything.
+    /// Bytes that passed through `read` and `write`, to or from anything.
     pub read_bytes: Option<u64>,
     pub written_bytes: Option<u64>,
     /// The time in which some process of the machine waited for a disk.
     pub io_stall: Option<Duration>,
     pub major_faults: Option<u64>,
-    /// By network interface.
+    /// Bytes received, by network interface.
     pub received_bytes: Vec<(String, u64)>,
     pub resident_bytes: Option<u64>,
     pub has_gpu_open: bool,
@@ -45,7 +45,7 @@ pub struct Usage {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ThreadTime {
     pub ran: Duration,
-    /// Runnable, but throttled or waiting for a core.
+    /// Time spent runnable, but throttled or waiting for a core.
     pub queued: Duration,
 }
 
@@ -80,15 +80,16 @@ pub struct Used {
     pub(super) had_gpu_open: bool,
     pub(super) had_remote_mount: bool,
 
-    // These share out the wall time.
+    // The remaining fields divide the wall time between them.
     pub(super) computing: f64,
     pub(super) queued: f64,
     pub(super) reading: f64,
     pub(super) receiving: f64,
-    /// Asleep while the network was busy, perhaps for somebody else.
+    /// Time asleep while the network was busy, perhaps for another process.
     pub(super) amid_traffic: f64,
-    /// The kernel counts a wait for a core only when it ends, so the stretch before has taken it
-    /// for idle time. This is negative then, which puts the sum right.
+    /// The rest of the wall time. The kernel counts a wait for a core only when it ends, so an
+    /// earlier stretch has counted it as idle. `idle` is then negative here, which corrects the
+    /// sum.
     pub(super) idle: f64,
 }
 

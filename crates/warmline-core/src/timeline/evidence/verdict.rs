@@ -9,7 +9,7 @@ use super::{
 };
 use crate::timeline::{Attribute, Attributes};
 
-/// Less than this is the housekeeping of any process.
+/// Fewer bytes than this are any process's background noise.
 const NOISE_BYTES: f64 = 256e3;
 
 /// A file of weights that the process opened or mapped.
@@ -17,7 +17,7 @@ const NOISE_BYTES: f64 = 256e3;
 pub struct WeightFile {
     pub path: String,
     pub bytes: u64,
-    /// Its kind, as in `nfs4` or `fuse.gcsfuse`, and where it is mounted.
+    /// The file system's kind, as in `nfs4` or `fuse.gcsfuse`, and its mount point.
     pub filesystem: String,
     pub mount: String,
 }
@@ -77,7 +77,7 @@ pub fn describe(
     facts
 }
 
-/// Decides what single stretches had to leave open, and fits the shares into the wall time.
+/// Decides whether time amid traffic was spent receiving, and fits the shares into the wall time.
 pub(super) fn settled(mut used: Used, wall: f64, stated: &Attributes) -> Used {
     if received_what_it_states(used.received_bytes, stated) {
         used.receiving += std::mem::take(&mut used.amid_traffic);
@@ -118,7 +118,8 @@ fn bound_by(used: &Used, wall: f64, may_spin: bool) -> Option<&'static str> {
     }
 }
 
-/// The process took the data in, and every other way for it to come is ruled out.
+/// Whether the data came from the page cache: the process read it, and not from a disk, a mount or
+/// the network.
 fn is_from_page_cache(used: &Used, wall: f64, phase: &str, stated: &Attributes) -> bool {
     let seen = stated.number(WEIGHT_BYTES);
     let said = if phase == "device_load" { stated.number("bytes") } else { None };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::timeline::evidence::{Usage, Used, WeightFile};
 
-/// With more, neighbours are joined.
+/// At this many stretches, short neighbours are merged.
 const MAX_STRETCHES: usize = 4096;
 const MAX_WEIGHT_FILES: usize = 4096;
 /// A reading this near to a moment stands for it, however short the step.
@@ -26,7 +26,7 @@ struct Stretch {
 
 #[derive(Debug)]
 struct Sighting {
-    /// From the last look that missed it to the first that found it.
+    /// When the file was opened: between the last scan that missed it and the first that found it.
     opened: Range<Instant>,
     file: WeightFile,
 }
@@ -49,7 +49,7 @@ impl History {
         self.latest.as_ref().is_some_and(|latest| latest.at >= at)
     }
 
-    /// Whether the system has told anything.
+    /// Whether the counters could be read at all.
     pub(super) fn has_readings(&self) -> bool {
         self.latest.is_some()
     }

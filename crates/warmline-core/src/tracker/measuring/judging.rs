@@ -11,7 +11,7 @@ use crate::timeline::evidence::{
 };
 use crate::timeline::{Attribute, Attributes, HINT, HINT_SAVES, ROOT, SpanIndex, Timeline};
 
-/// A gap is described by itself from one part in this many of the load.
+/// A gap of at least `total / GAP_PART` gets evidence of its own.
 const GAP_PART: u32 = 100;
 
 pub(super) struct Judging<'a> {
@@ -29,7 +29,8 @@ struct Gap {
 }
 
 impl Judging<'_> {
-    /// Returns whether the step was measured, and ran alone as far as is known.
+    /// Gives a step its evidence. Returns whether it was measured, and ran alone as far as is
+    /// known.
     pub(super) fn step(&mut self, index: SpanIndex) -> bool {
         self.add_weights(index);
         // A process that measures itself knows better than one that measures a whole tree.
@@ -37,9 +38,10 @@ impl Judging<'_> {
         !has_measured_itself && self.add_figures(index).is_some() && !self.mark_if_shared(index)
     }
 
-    /// `alone` are the steps for which [`step`](Self::step) said so.
+    /// Gives the load its evidence. `alone` has the steps for which [`step`](Self::step) returned
+    /// `true`.
     pub(super) fn load(&mut self, alone: &[SpanIndex]) {
-        // Steps that are reported afterwards may turn out to have run beside them.
+        // A step that was reported later may turn out to have run beside one of these.
         for &index in alone {
             self.mark_if_shared(index);
         }
@@ -72,7 +74,7 @@ impl Judging<'_> {
         let window = self.window(index);
         let Measured { used, is_precise } = self.history.measure(&self.instants(&window))?;
         if index == ROOT {
-            // A child may have sent those of its own part in the load.
+            // Our figures replace any that a child sent, which cover only its own part in the load.
             self.load.evidence_mut(ROOT).retain(|key| !evidence::is_measured(key));
         }
         let span = &self.load.spans()[index];
@@ -84,7 +86,8 @@ impl Judging<'_> {
         Some(used)
     }
 
-    /// Steps side by side share the counters, so nothing follows for one of them.
+    /// Removes the verdict of a step that ran beside others, as they share the counters. Returns
+    /// whether it did.
     fn mark_if_shared(&mut self, index: SpanIndex) -> bool {
         let is_shared = self.is_shared(index);
         if is_shared {
@@ -178,7 +181,8 @@ impl Judging<'_> {
         }
     }
 
-    /// A span has room for one hint. These are whole sentences, so any other span will do too.
+    /// Puts the fix on `preferred` or, if that span has a hint already, on the first that has none.
+    /// A fix's text reads the same on any span.
     fn add_hint(&mut self, preferred: SpanIndex, fix: Fix) {
         let spans = self.load.spans();
         let mut places = std::iter::once(preferred).chain(0..spans.len());

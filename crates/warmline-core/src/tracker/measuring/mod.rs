@@ -22,7 +22,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A pause is this many times the CPU time of a reading, which bounds the cost of a large tree.
 const PAUSE_PER_COST: u32 = 300;
-/// A server that has told of no load by then never will.
+/// How long to sample for an expected load. A server that has reported none by then never will.
 const EXPECTED_WITHIN: Duration = Duration::from_secs(3600);
 const MAX_ENDED_LOADS: usize = 100;
 
@@ -39,14 +39,15 @@ struct State {
     history: History,
     /// The open loads, and those that ended beside them.
     loads: BTreeMap<LoadId, Load>,
-    /// Until then, a load may still turn up that counts from the origin.
+    /// Until this time, a load may still begin that counts from the start of the process.
     expected_until: Option<Instant>,
     is_sampling: bool,
 }
 
 #[derive(Default)]
 struct Load {
-    /// Loads that are all still in `boot` share one process's start, and don't disturb each other.
+    /// When the load left `boot`. Until then, loads share one process's start, and don't count as
+    /// running beside each other.
     first_step: Option<Instant>,
     end: Option<Instant>,
     /// The steps that we found to have run alone.
@@ -106,7 +107,7 @@ impl Measuring {
         state.loads.insert(id, own);
     }
 
-    /// The load has ended, or has been handed to another process.
+    /// Notes that the load has ended, or has been handed to another process.
     pub(super) fn closed(&self, load: LoadId) {
         let (now, state) = (self.0.clock.now(), &mut *lock(&self.0.state));
         state.expected_until = None;
@@ -127,14 +128,15 @@ impl Measuring {
         if !state.is_sampling && state.history.has_readings() {
             let shared = Arc::downgrade(&self.0);
             let thread = std::thread::Builder::new().name(SAMPLER.into());
-            // Without it, the readings at each step's ends still give coarser evidence.
+            // If the thread can't start, the readings at each step's ends still give coarser
+            // evidence.
             state.is_sampling = thread.spawn(move || sample(&shared)).is_ok();
         }
     }
 }
 
 impl Shared {
-    /// Returns the CPU time that it took.
+    /// Reads the counters, and returns the CPU time that the reading took.
     fn read(&self) -> Duration {
         let at = self.clock.now();
         let usage = (self.measure)();
@@ -173,7 +175,7 @@ impl Tracker {
         lock(&self.measuring.0.state).is_watching(self.clock.now())
     }
 
-    /// The file was opened at some moment in `opened`.
+    /// Notes a weight file that was opened at some moment in `opened`.
     pub fn saw_weights(&self, opened: Range<Instant>, file: WeightFile) {
         lock(&self.measuring.0.state).history.saw(opened, file);
     }

@@ -7,9 +7,9 @@ pub(crate) type Answer = Result<Receipt, SendError>;
 /// The Collector took the export, or a part of it. OTLP forbids sending the rest again.
 #[derive(Debug, Default)]
 pub(crate) struct Receipt {
-    /// How many spans, data points or log records it left out.
+    /// How many spans, data points or log records the Collector rejected.
     pub(crate) rejected: usize,
-    /// Its reason, or a warning.
+    /// The Collector's reason, or a warning.
     pub(crate) remark: String,
 }
 
@@ -23,9 +23,10 @@ pub(crate) struct SendError {
 pub(crate) enum Cause {
     /// Nobody answered.
     Unreachable,
-    /// It asks for the same again, and may say after how long.
+    /// The Collector asks for a retry, and may say after how long.
     Busy(Option<Duration>),
-    /// It has not read the data, and reads none until somebody mends a setting, a route or the Collector.
+    /// The Collector has not read the data, and reads none until somebody mends a setting or a
+    /// route.
     Refused,
     TooLarge,
     /// OTLP forbids another try: the data is bad, or some of it may have been taken.
@@ -37,7 +38,7 @@ impl Cause {
         SendError { cause: self, why: why.to_string() }
     }
 
-    /// Whether waiting is all that it takes.
+    /// Whether a later try can succeed with nobody's help.
     pub(crate) fn passes(self) -> bool {
         matches!(self, Self::Unreachable | Self::Busy(_))
     }

@@ -1,7 +1,7 @@
 //! A connection to the Collector, for either protocol.
 //!
-//! reqwest and tonic could make it, but their TLS is switched on by cargo features, which would
-//! change the program's own clients too.
+//! reqwest and tonic could connect for us, but their TLS is switched on by cargo features, which
+//! would change the program's own clients too.
 
 use std::error::Error;
 

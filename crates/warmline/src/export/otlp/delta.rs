@@ -1,7 +1,7 @@
 //! Deltas, for backends that take no running totals.
 //!
-//! The SDK's deltas are gone once they are collected, so a failed push would lose them. These are
-//! the running totals less those that were last delivered, so the next push makes up for it.
+//! The SDK's deltas are gone once they are collected, so a failed push would lose them. Ours are
+//! the running totals less those that were last delivered, so the next push makes up for a failure.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -92,7 +92,7 @@ impl Delivered {
                     Some(()) => point.start_at(before.until),
                     // A later total of this series has been sent already.
                     None if until <= before.until => return false,
-                    // Its owner has reset it, so all of it is new.
+                    // The series has been reset, so its whole total is new.
                     None => {}
                 }
             }
@@ -109,7 +109,8 @@ impl Delivered {
         self.series.extend(pending);
     }
 
-    /// Follows a push in which every series was seen, and forgets those that are longest gone.
+    /// Ends a push in which every series was seen, and forgets the series that have been absent
+    /// longest.
     pub(super) fn end_push(&mut self) {
         let seen = self.series.iter().map(|(key, baseline)| (baseline.seen_in_push, key));
         let mut absent: Vec<_> = seen.filter(|&(push, _)| push < self.pushes).collect();
@@ -127,7 +128,7 @@ fn series_key(metric: &[u8], attributes: &[KeyValue], began: u64) -> SeriesKey {
     in_order.sort_unstable_by_key(|attribute| &attribute.key);
     let mut key = [metric, &began.to_be_bytes()].concat();
     for attribute in in_order {
-        // A `Vec` has room for anything.
+        // Encoding fails only for lack of room, and a `Vec` grows.
         let _ = attribute.encode_length_delimited(&mut key);
     }
     key
@@ -210,7 +211,7 @@ impl Point for HistogramDataPoint {
             pairs.map(|(now, then)| now.checked_sub(*then)).collect::<Option<_>>()?;
         self.count = count;
         self.sum = self.sum.map(|now| now - sum);
-        // They are of all time, and may lie before this delta.
+        // The minimum and maximum are of all time, and may lie before this delta.
         (self.min, self.max) = (None, None);
         Some(())
     }

@@ -92,14 +92,14 @@ fn request<M>(headers: &http::HeaderMap, message: M) -> Request<M> {
 
 impl From<Status> for SendError {
     fn from(status: Status) -> Self {
-        // Only a status that our own end made up has a source.
+        // Only a status that tonic made for a transport error has a source.
         if let Some(source) = status.source() {
             return Cause::Unreachable.because(with_causes(source));
         }
         let wait = status.get_details_retry_info().and_then(|info| info.retry_delay);
         let cause = match status.code() {
-            // These are grpc-go's and tonic's codes for it. A server that is only busy says how
-            // long to wait, as OTLP requires.
+            // grpc-go and tonic use these codes for a message that is too large. A server that is
+            // only busy says how long to wait, as OTLP requires.
             Code::ResourceExhausted | Code::OutOfRange if wait.is_none() => Cause::TooLarge,
             Code::ResourceExhausted
             | Code::Unavailable
@@ -119,7 +119,7 @@ impl From<Status> for SendError {
 }
 
 fn channel(to: &Destination) -> Result<Channel, Box<dyn Error>> {
-    // TLS is our connector's business, and tonic would refuse an `https` that it can't see to.
+    // Our connector does the TLS, and tonic without its own would refuse an `https` URL.
     let mut plain = to.url.clone().into_parts();
     plain.scheme = Some(Scheme::HTTP);
     let endpoint = Channel::builder(Uri::from_parts(plain)?).origin(to.url.clone());

@@ -23,7 +23,7 @@ pub(super) fn message(
     ExportLogsServiceRequest { resource_logs }
 }
 
-/// An event in a phase is on that phase's span too, where its secrets are taken out.
+/// Redacts a record. An event in a phase is also on that phase's span, where it is redacted too.
 fn redact(record: &mut LogRecord) {
     let redact_text = |value: &mut Option<AnyValue>| {
         if let Some(AnyValue { value: Some(Value::StringValue(text)) }) = value {

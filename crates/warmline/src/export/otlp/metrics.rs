@@ -34,7 +34,7 @@ pub(super) struct Metrics<C> {
 struct Unsettled {
     message: Message,
     pending: Pending,
-    /// It outlives a timeout, as its answer may only be late.
+    /// The request in flight. It is kept past a timeout, as its answer may only be late.
     request: Option<Sending<'static>>,
     waits: u32,
     tries: u32,
@@ -67,7 +67,7 @@ impl<C: MetricsClient> Metrics<C> {
                 Err(failure) => return Err(failure),
             }
         }
-        // The refusal may have been a passing one.
+        // The size creeps back up, in case the refusal was temporary.
         self.message_bytes = MAX_MESSAGE_BYTES.min(self.message_bytes + self.message_bytes / 16);
         if let Some(delivered) = &mut self.delivered {
             delivered.end_push();
@@ -94,7 +94,7 @@ impl<C: MetricsClient> Metrics<C> {
         self.settle().await
     }
 
-    /// A timeout drops this future, so all that it must remember is in `self`.
+    /// Sends the unsettled deltas. A timeout drops this future, so its state is all in `self`.
     async fn settle(&mut self) -> Answer {
         let (Some(deltas), Some(delivered)) = (&mut self.unsettled, &mut self.delivered) else {
             return Ok(Receipt::default());
@@ -112,7 +112,7 @@ impl<C: MetricsClient> Metrics<C> {
 
         let receipt = match answer {
             Ok(receipt) => receipt,
-            // Nothing has read them, so the next push can include them.
+            // The Collector has not read these deltas, so the next push can include them.
             Err(failure)
                 if deltas.tries == 1
                     && matches!(failure.cause, Cause::Refused | Cause::TooLarge) =>

@@ -46,7 +46,7 @@ trait Transport<T: ?Sized>: Send {
     fn send<'a>(&'a mut self, data: &'a T) -> Sending<'a>;
 }
 
-/// It must be made inside the runtime that drives it.
+/// Sends one signal to its destination. A sender must be made inside the runtime that drives it.
 pub(super) struct Sender<T: ?Sized> {
     transport: Box<dyn Transport<T>>,
     timeout: Duration,
@@ -123,7 +123,7 @@ impl<T: ?Sized> Sender<T> {
         Ok(Self { transport, timeout: timeout.min(to.timeout), to: to.clone() })
     }
 
-    /// Any text in the answer is fit to show.
+    /// Sends one export. Any text in the result has been redacted.
     pub(super) async fn send(&mut self, data: &T) -> Answer {
         let (limit, to) = (self.timeout, &self.to);
         let late = |_| Err(Cause::Unreachable.because(format!("no answer in {limit:?}")));
@@ -147,7 +147,7 @@ fn is_https(to: &Destination) -> bool {
     to.url.scheme_str() == Some("https")
 }
 
-/// Clients quote the URL in their errors, and servers sometimes quote the headers.
+/// Redacts an error. Clients quote the URL in theirs, and servers sometimes quote the headers.
 fn without_secrets(text: String, to: &Destination) -> String {
     let user = to.url.authority().and_then(|authority| authority.as_str().rsplit_once('@'));
     let prefix = to.url.path().rsplit_once("/v1/").map_or(to.url.path(), |(prefix, _)| prefix);

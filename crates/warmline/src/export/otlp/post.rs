@@ -43,7 +43,8 @@ impl Poster {
         }
     }
 
-    /// Another server would get our headers, and any other status turns the export into a `GET`.
+    /// The target of a 307 or 308 on the same server. Another server would get our headers, and any
+    /// other redirect turns the export into a `GET`.
     fn redirect_within_the_server(&self, reply: &Response<Bytes>) -> Option<Uri> {
         let (StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT) = reply.status()
         else {

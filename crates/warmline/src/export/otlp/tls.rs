@@ -63,7 +63,7 @@ fn roots(to: &Destination) -> Result<RootCertStore, Box<dyn Error>> {
     Ok(roots)
 }
 
-/// graviola panics on a CPU that lacks any of these instructions.
+/// graviola's provider, unless the CPU lacks one of the instructions that it would panic without.
 fn built_in_provider() -> Option<Arc<CryptoProvider>> {
     #[cfg(all(feature = "tls", target_arch = "x86_64"))]
     if is_x86_feature_detected!("aes")

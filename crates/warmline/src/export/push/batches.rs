@@ -1,4 +1,4 @@
-//! Spans and log records leave in batches. One that fails for a passing cause waits in its lane for
+//! Spans and log records leave in batches. After a transient failure, a batch waits in its lane for
 //! another try.
 
 use std::sync::Arc;
@@ -83,7 +83,8 @@ impl<T> BatchPusher<T> {
                     most = count / 2;
                     continue;
                 }
-                // A start-up can't be told again, so it also outlasts a wrong route or token.
+                // A start-up's spans can't be made again, so they are also kept through a wrong
+                // route or token.
                 Err(SendError { cause, why })
                     if cause.passes() || (lane == Lane::StartUp && cause == Cause::Refused) =>
                 {

@@ -16,7 +16,8 @@ use crate::export::collected::Collected;
 use crate::export::otlp::{Cause, SendError, Sender};
 use crate::export::pipeline::MetricView;
 
-/// Each push has every series, so a burst of loads must not make one for each.
+/// The least time between pushes for ended loads. Each push has every series, so a burst of loads
+/// must not make one for each.
 const REST_AFTER_A_LOAD: Duration = Duration::from_secs(5);
 
 pub(crate) struct MetricPusher {
@@ -40,7 +41,7 @@ impl MetricPusher {
         }
     }
 
-    /// Returns when it is asked to stop.
+    /// Pushes at the interval, and after a load ends, until shutdown.
     async fn push_periodically(&mut self, stop: &Stop) {
         let mut retries = Retries::for_as_long_as(Cause::passes);
         let (mut rest, mut pause) = (Duration::ZERO, None);
@@ -57,7 +58,8 @@ impl MetricPusher {
                     rest = if waited.is_ok() { REST_AFTER_A_LOAD } else { Duration::ZERO };
                 }
             }
-            // Deltas that arrived after we gave them up would be in the last push again.
+            // A push of deltas is never abandoned: if it did arrive, the last push would count them
+            // again.
             let may_give_up = !self.sends_deltas;
             pause = tokio::select! {
                 biased;
@@ -69,7 +71,8 @@ impl MetricPusher {
 
     async fn push(&mut self) -> Result<(), Cause> {
         let view = self.metrics.clone();
-        // Taken first, so that they are older than any series that has begun again.
+        // The last values are taken first, so that they are older than any series that has begun
+        // again.
         let mut unsent = Unsent { metrics: Collected::default(), cache: view.cache.clone() };
         unsent.metrics.last_values = view.cache.take_last_values();
         let current = off_thread(move || view.collect()).await.unwrap_or_default();

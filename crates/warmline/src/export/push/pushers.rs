@@ -18,7 +18,7 @@ use crate::settings::otel::OtelSettings;
 use crate::settings::otlp::unless_a_variable_is_bad;
 use crate::traces::suppress_spans_on_this_thread;
 
-/// Ready to send, and sending nothing yet.
+/// The senders and their thread, built but not yet started.
 pub(in crate::export) struct Pushers {
     spans: Option<Sender<[SpanData]>>,
     metrics: Option<Sender<Collected>>,
@@ -26,7 +26,7 @@ pub(in crate::export) struct Pushers {
     thread: PushThread,
 }
 
-/// It runs until this is dropped.
+/// The thread that pushes, which runs until this handle is dropped.
 struct PushThread {
     runtime: Handle,
     _alive: oneshot::Sender<()>,

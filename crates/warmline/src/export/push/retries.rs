@@ -22,7 +22,8 @@ impl Retries {
         Self { is_worth_it, patience: Duration::MAX, last_pause: Duration::ZERO }
     }
 
-    /// For when somebody waits. A Collector that is only busy is worth it; one that is away is not.
+    /// Retries only for a Collector that is busy, not one that is away. For use while a user or a
+    /// shutdown waits.
     pub(in crate::export) fn while_busy(patience: Duration) -> Self {
         Self { patience, ..Self::for_as_long_as(|cause| matches!(cause, Cause::Busy(_))) }
     }
@@ -38,7 +39,7 @@ impl Retries {
             return None;
         };
         self.last_pause = (self.last_pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        // So that a fleet doesn't come back to its Collector all at once.
+        // Jitter, so that a fleet doesn't come back to its Collector all at once.
         let spread = (warmline_core::ids::new_span_id() % 256) as f64 / 1024.0;
         let mut pause = self.last_pause.mul_f64(1.0 - spread);
         if let Cause::Busy(Some(asked)) = cause {

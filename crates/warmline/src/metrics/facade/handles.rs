@@ -6,7 +6,8 @@ use crossbeam_utils::sync::ShardedLock;
 use hashbrown::HashTable;
 use warmline_core::store::Series;
 
-/// A view that drops a dimension lets any number of keys share one series.
+/// The limit on cached keys. A view that drops a dimension lets any number of keys share one
+/// series.
 const MAX_KEYS: usize = 100_000;
 
 /// What the facade's handles point at. Threads that clone two of them touch different memory.
@@ -21,7 +22,7 @@ struct Known<K> {
     handle: Arc<Handle>,
 }
 
-/// `K` is one version's `Key`.
+/// The handles by key. `K` is the `Key` of one version of the facade.
 #[derive(Debug)]
 pub(super) struct Handles<K>(ShardedLock<HashTable<Known<K>>>);
 
@@ -40,7 +41,8 @@ impl<K: Clone + Eq> Handles<K> {
 
     pub(super) fn insert(&self, hash: u64, key: &K, series: Arc<Series>) -> Arc<Handle> {
         let handle = Arc::new(Handle(series));
-        // Such a key is counted each time, and gets a series of its own once there is room.
+        // An overflowing key isn't cached, so each use is counted as a drop, and the key gets its
+        // own series once there is room.
         if handle.0.is_overflow() {
             return handle;
         }

@@ -15,7 +15,7 @@ use crate::cache::{Cache, Declarer};
 #[derive(Debug)]
 pub(super) struct Registrar {
     cache: Arc<Cache>,
-    /// By the name on Prometheus.
+    /// Each metric's unit and help, by its name on Prometheus.
     described: Mutex<HashMap<String, Description>>,
     buckets: Mutex<Vec<Buckets>>,
 }
@@ -49,7 +49,7 @@ impl Registrar {
         lock(&self.described).insert(exported_name(name), Description { unit, help: help.into() });
     }
 
-    /// `None` if the key is refused, which is counted and told.
+    /// The series for a key, or `None` if the key is refused, which is counted and warned of.
     pub(super) fn series(
         &self,
         kind: Kind,
@@ -95,7 +95,7 @@ impl Registrar {
         if declaration.section == Section::BuiltIn {
             return Err(Error::invalid(given, "it is warmline's own; choose another name".into()));
         }
-        // The facade has one kind for both.
+        // The facade's gauge also stands for an up-down counter.
         let is_a_level = kind == Kind::Gauge && declaration.kind == Kind::UpDownCounter;
         if declaration.kind != kind && !is_a_level {
             return Err(Error::wrong_kind(declaration, kind));
@@ -119,7 +119,7 @@ impl Registrar {
         declaration
     }
 
-    /// For a metric that the file or the code has declared, with its dimensions.
+    /// The series of a metric whose dimensions the file or the code has declared.
     fn declared_series(
         &self,
         metric: &Arc<Metric>,

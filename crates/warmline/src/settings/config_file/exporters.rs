@@ -57,7 +57,8 @@ impl Reader<'_> {
         Some(())
     }
 
-    /// As one list, in which the entries of `headers` come later and so override the others.
+    /// An exporter's headers as one `name=value,…` list. The entries of `headers` come last, and so
+    /// override `headers_list`.
     fn headers(&mut self, exporter: &Fields) -> String {
         let mut entries = Vec::from_iter(self.text(exporter, "headers_list"));
         for item in self.items(exporter, "headers") {

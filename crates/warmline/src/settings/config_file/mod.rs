@@ -32,7 +32,7 @@ const KNOWN_MINOR_VERSION: u32 = 1;
 #[derive(Default)]
 pub(super) struct Configuration {
     pub(super) variables: Env,
-    // No variable can say these.
+    // The settings that no variable can express.
     pub(super) resource: Vec<KeyValue>,
     pub(super) sampler: Option<Box<dyn ShouldSample>>,
     pub(super) views: Vec<View>,
@@ -40,7 +40,7 @@ pub(super) struct Configuration {
 }
 
 impl Configuration {
-    /// That of the file, if one is named, and otherwise that of the variables.
+    /// The configuration from `OTEL_CONFIG_FILE` if that is set, and otherwise from the variables.
     pub(super) fn of(env: &Env) -> Result<Self, InitError> {
         let Some(path) = env.text(VARIABLE) else {
             return Ok(Self { variables: env.clone(), ..Self::default() });
@@ -138,7 +138,7 @@ impl Reader<'_> {
     }
 }
 
-/// As in `1.0` or `1.0-rc.3`.
+/// The minor version of a `file_format` such as `1.0` or `1.0-rc.3`.
 fn minor_version(format: &str) -> Option<u32> {
     format.strip_prefix("1.")?.split(['-', '.']).next()?.parse().ok()
 }

@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// As YAML writes one.
+/// An integer as YAML writes it: decimal, `0x…` or `0o…`.
 pub(super) fn integer(text: &str) -> Option<i64> {
     match text.split_at_checked(2) {
         Some(("0x", digits)) => i64::from_str_radix(digits, 16).ok(),

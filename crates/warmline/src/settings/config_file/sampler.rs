@@ -46,7 +46,7 @@ impl Reader<'_> {
     }
 }
 
-/// The SDK's own takes a sampler only for the root.
+/// A parent-based sampler with a choice for each case. The SDK's takes one only for the root.
 #[derive(Clone, Debug)]
 struct ParentBased {
     root: Box<dyn ShouldSample>,

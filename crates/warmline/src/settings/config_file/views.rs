@@ -128,7 +128,7 @@ impl Reader<'_> {
                     return None;
                 }
             }
-            // The rest may hide an attribute that must not leave.
+            // The rest of the view is kept, as it may hide an attribute that must not be exported.
             self.walk.warning(node.place, format!("a part of this is ignored: {what}"), fix);
         }
         Some(view)
