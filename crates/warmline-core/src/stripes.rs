@@ -17,17 +17,17 @@ const MOST_LEVEL_READS: usize = 32;
 
 struct Stripe {
     number: usize,
-    pages: [OnceLock<Box<[Part]>>; PAGES],
+    pages: [OnceLock<Box<[PartialSum]>>; PAGES],
 }
 
 /// One thread's part of a sum. Whole steps are kept apart, as adding integers is three times faster.
 #[derive(Default)]
-struct Part {
+struct PartialSum {
     whole: AtomicI64,
     other: AtomicU64,
 }
 
-impl Part {
+impl PartialSum {
     /// No other thread writes here, so a load and a store lose nothing.
     #[inline(always)]
     fn add(&self, amount: f64) {
@@ -126,7 +126,7 @@ impl Slot {
         FIRST_PAGE_SLOTS << self.page
     }
 
-    fn in_each(self, stripes: &[&'static Stripe]) -> impl Iterator<Item = &'static Part> {
+    fn in_each(self, stripes: &[&'static Stripe]) -> impl Iterator<Item = &'static PartialSum> {
         stripes.iter().filter_map(move |stripe| stripe.pages[self.page].get()?.get(self.offset))
     }
 }
@@ -158,7 +158,7 @@ impl StripedSum {
 
     #[cold]
     fn add_on_new_page(&self, amount: f64) {
-        let new_page = || (0..self.0.page_length()).map(|_| Part::default()).collect();
+        let new_page = || (0..self.0.page_length()).map(|_| PartialSum::default()).collect();
         with_stripe(|stripe| {
             stripe.pages[self.0.page].get_or_init(new_page)[self.0.offset].add(amount)
         });
@@ -191,7 +191,7 @@ impl StripedSum {
 impl Drop for StripedSum {
     fn drop(&mut self) {
         let mut pool = lock(&POOL);
-        self.0.in_each(&pool.stripes).for_each(Part::clear);
+        self.0.in_each(&pool.stripes).for_each(PartialSum::clear);
         pool.free_slots.push(self.0);
     }
 }

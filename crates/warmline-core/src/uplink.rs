@@ -63,7 +63,7 @@ impl Uplink {
         load.root().attributes.flag(FOREIGN_TRACE) || (is_first && is_apart)
     }
 
-    fn send(&self, line: Object) {
+    fn send(&self, line: JsonObject) {
         let mut unsent = lock(&self.unsent);
         if unsent.len() < MAX_UNSENT_BYTES {
             let _ = writeln!(unsent, "{PHASE_PREFIX}{}", line.json());
@@ -94,9 +94,9 @@ impl Uplink {
 
 /// A JSON object that is being written. This crate is too small to depend on a library for one.
 #[derive(Default)]
-struct Object(Vec<String>);
+struct JsonObject(Vec<String>);
 
-impl Object {
+impl JsonObject {
     fn with(mut self, key: &str, json: impl std::fmt::Display) -> Self {
         self.0.push(format!("{}:{json}", quoted(key)));
         self
@@ -146,12 +146,12 @@ fn quoted(text: &str) -> String {
     json + "\""
 }
 
-fn about_model(model: &str) -> Object {
-    Object::default().text("model", model)
+fn about_model(model: &str) -> JsonObject {
+    JsonObject::default().text("model", model)
 }
 
 /// A line about something that has just happened, `after` the load's start.
-fn about(load: &Timeline, after: Duration) -> Object {
+fn about(load: &Timeline, after: Duration) -> JsonObject {
     let at = Clock::System.dated(load.started_at + after, Duration::ZERO);
     let at = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     about_model(&load.model).with("at", at.as_secs_f64())

@@ -8,16 +8,16 @@ pub(crate) use warmline_core::text::parse_flag;
 use crate::InitError;
 
 #[derive(Clone, Default)]
-pub(crate) struct Env(BTreeMap<String, Typed>);
+pub(crate) struct Env(BTreeMap<String, RawSetting>);
 
 /// A setting as it was typed, and where.
 #[derive(Clone, Debug)]
-pub(crate) struct Typed {
+pub(crate) struct RawSetting {
     pub(crate) place: String,
     pub(crate) text: String,
 }
 
-impl Typed {
+impl RawSetting {
     pub(crate) fn parse<T, E: Display>(
         &self,
         parse: impl FnOnce(&str) -> Result<T, E>,
@@ -37,12 +37,13 @@ impl Env {
     }
 
     /// An empty variable counts as unset, as OpenTelemetry has it.
-    pub(crate) fn get(&self, name: &str) -> Option<Typed> {
-        let Typed { place, text } = self.0.get(name)?;
-        (!text.trim().is_empty()).then(|| Typed { place: place.clone(), text: text.trim().into() })
+    pub(crate) fn get(&self, name: &str) -> Option<RawSetting> {
+        let RawSetting { place, text } = self.0.get(name)?;
+        (!text.trim().is_empty())
+            .then(|| RawSetting { place: place.clone(), text: text.trim().into() })
     }
 
-    pub(crate) fn set(&mut self, name: &str, value: Typed) {
+    pub(crate) fn set(&mut self, name: &str, value: RawSetting) {
         self.0.insert(name.into(), value);
     }
 
@@ -52,20 +53,20 @@ impl Env {
     }
 
     pub(crate) fn text(&self, name: &str) -> Option<String> {
-        self.get(name).map(|typed| typed.text)
+        self.get(name).map(|raw| raw.text)
     }
 
     pub(crate) fn flag(&self, name: &str) -> Result<Option<bool>, InitError> {
-        self.get(name).map(|typed| typed.flag()).transpose()
+        self.get(name).map(|raw| raw.flag()).transpose()
     }
 }
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(variables: I) -> Self {
-        let typed = |(name, value): (K, V)| {
+        let raw = |(name, value): (K, V)| {
             let name = name.into();
-            (name.clone(), Typed { place: name, text: value.into() })
+            (name.clone(), RawSetting { place: name, text: value.into() })
         };
-        Self(variables.into_iter().map(typed).collect())
+        Self(variables.into_iter().map(raw).collect())
     }
 }

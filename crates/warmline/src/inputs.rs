@@ -20,7 +20,7 @@ use warmline_core::tracker::Tracker;
 use crate::cache::Cache;
 use crate::span_ids::sampled_ids;
 use crate::wire::PhaseLine;
-use crate::wire::outlets::Outlets;
+use crate::wire::outputs::Outputs;
 
 pub struct Inputs {
     pub clock: Clock,
@@ -32,7 +32,7 @@ pub struct Inputs {
     /// Whether an ordinary span has anywhere to go.
     pub exports_spans: bool,
     /// What a child takes over with a load. `None` under `warmline run`, which owns the loads.
-    pub(crate) outlets: Option<Arc<Outlets>>,
+    pub(crate) outputs: Option<Arc<Outputs>>,
 }
 
 impl Inputs {

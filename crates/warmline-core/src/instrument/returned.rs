@@ -10,7 +10,7 @@ use crate::timeline::{Ending, Outcome};
 
 /// Derives the call's ending from a value. Only the macro's expansion knows whether the value is a
 /// `Result`.
-type Judge<S, Value> = fn(&mut Call<S>, &Value) -> Ending;
+type EndingOf<S, Value> = fn(&mut Call<S>, &Value) -> Ending;
 
 pin_project_lite::pin_project! {
     #[derive(Debug)]
@@ -18,7 +18,7 @@ pin_project_lite::pin_project! {
         #[pin]
         inner: T,
         call: Option<Call<S>>,
-        judge: Judge<S, Value>,
+        ending_of: EndingOf<S, Value>,
     }
 }
 
@@ -27,18 +27,18 @@ impl<S: Scope> Call<S> {
     pub fn through_future<F: Future>(
         self,
         future: F,
-        judge: Judge<S, F::Output>,
+        ending_of: EndingOf<S, F::Output>,
     ) -> Returned<F, S, F::Output> {
-        Returned { inner: future, call: Some(self), judge }
+        Returned { inner: future, call: Some(self), ending_of }
     }
 
     /// Keeps the call open until `stream` ends, or gives an `Err`.
     pub fn through_stream<T: Stream>(
         self,
         stream: T,
-        judge: Judge<S, T::Item>,
+        ending_of: EndingOf<S, T::Item>,
     ) -> Returned<T, S, T::Item> {
-        Returned { inner: stream, call: Some(self), judge }
+        Returned { inner: stream, call: Some(self), ending_of }
     }
 }
 
@@ -51,7 +51,7 @@ impl<F: Future<Output = Value>, S: Scope, Value> Future for Returned<F, S, Value
             return this.inner.poll(context);
         };
         let output = ready!(call.run(|| this.inner.poll(context)));
-        let ending = (this.judge)(call, &output);
+        let ending = (this.ending_of)(call, &output);
         call.finish(ending);
         *this.call = None;
         Poll::Ready(output)
@@ -67,7 +67,7 @@ impl<T: Stream<Item = Value>, S: Scope, Value> Stream for Returned<T, S, Value> 
             return this.inner.poll_next(context);
         };
         let item = ready!(call.run(|| this.inner.poll_next(context)));
-        let ending = item.as_ref().map_or(Outcome::Ok.into(), |item| (this.judge)(call, item));
+        let ending = item.as_ref().map_or(Outcome::Ok.into(), |item| (this.ending_of)(call, item));
         if item.is_none() || ending.outcome != Outcome::Ok {
             call.finish(ending);
             *this.call = None;

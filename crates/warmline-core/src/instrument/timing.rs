@@ -44,10 +44,10 @@ struct Target {
 
 /// A running clock, and where its time will go.
 #[derive(Debug)]
-pub struct Timing(State);
+pub struct Timing(TimingState);
 
 #[derive(Debug)]
-enum State {
+enum TimingState {
     Off,
     /// No labels and no test recorder: the case that has to be fast, and has nothing to drop.
     Plain(&'static Target, Instant),
@@ -92,7 +92,7 @@ impl Site {
     pub fn start(&'static self, values: &[&str]) -> Timing {
         match self.global.get() {
             Some(target) if values.len() == 1 && !backend::may_be_scoped() => {
-                Timing(State::Plain(target, Clock::System.now()))
+                Timing(TimingState::Plain(target, Clock::System.now()))
             }
             _ => self.start_general(values),
         }
@@ -108,7 +108,7 @@ impl Site {
             start: target.get().clock.now(),
             target,
         });
-        Timing(running.map_or(State::Off, State::General))
+        Timing(running.map_or(TimingState::Off, TimingState::General))
     }
 
     #[cold]
@@ -167,19 +167,19 @@ impl Site {
 
 impl Timing {
     /// No timing: a load or a phase has metrics of its own.
-    pub const NONE: Self = Self(State::Off);
+    pub const NONE: Self = Self(TimingState::Off);
 
     #[inline(always)]
     pub(super) fn record(&self, outcome: Outcome, span: Option<&Span>) {
         match &self.0 {
-            State::Off => {}
-            State::Plain(target, start) => {
+            TimingState::Off => {}
+            TimingState::Plain(target, start) => {
                 // The series is found before the clock is read, as the CPU can't overlap later work
                 // with that read.
                 let series = target.series(outcome);
                 record_time(series, Clock::System.since(*start), span);
             }
-            State::General(running) => running.record(outcome, span),
+            TimingState::General(running) => running.record(outcome, span),
         }
     }
 }

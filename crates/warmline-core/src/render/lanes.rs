@@ -19,7 +19,7 @@ const STRAGGLES_PART: u32 = 5;
 const MAX_GROUPS: usize = 64;
 
 #[derive(Debug)]
-pub struct Process<'a> {
+pub struct ProcessLane<'a> {
     pub pid: i64,
     title: &'a str,
     /// The process's innermost steps.
@@ -29,7 +29,7 @@ pub struct Process<'a> {
     times: BTreeMap<&'a str, Duration>,
 }
 
-impl Process<'_> {
+impl ProcessLane<'_> {
     fn lifetime(&self) -> Range<Duration> {
         let ends = self.work.ranges().first().zip(self.work.ranges().last());
         ends.map_or(Duration::ZERO..Duration::ZERO, |(first, last)| first.start..last.end)
@@ -50,12 +50,12 @@ impl Process<'_> {
 }
 
 /// The processes that have steps, in the order that they began, each with its peers.
-pub fn groups(load: &Timeline, now: Duration) -> Vec<Vec<Process<'_>>> {
+pub fn groups(load: &Timeline, now: Duration) -> Vec<Vec<ProcessLane<'_>>> {
     let pid = |index: SpanIndex| Some(load.spans()[index].attributes.number(PROCESS_PID)? as i64);
     let mut processes = HashMap::new();
     for (index, span) in load.spans().iter().enumerate() {
         let Some(pid) = pid(index) else { continue };
-        let process = processes.entry(pid).or_insert_with(|| Process {
+        let process = processes.entry(pid).or_insert_with(|| ProcessLane {
             pid,
             title: "process",
             steps: Vec::new(),
@@ -78,7 +78,7 @@ pub fn groups(load: &Timeline, now: Duration) -> Vec<Vec<Process<'_>>> {
     processes.retain(|process| process.work.length() > load.total(now) / SMALLEST_PART);
     processes.sort_by_key(|process| (process.lifetime().start, process.pid));
 
-    let mut groups: Vec<Vec<Process<'_>>> = Vec::new();
+    let mut groups: Vec<Vec<ProcessLane<'_>>> = Vec::new();
     for process in processes {
         match groups.iter_mut().take(MAX_GROUPS).find(|group| group[0].is_a_peer_of(&process)) {
             Some(group) => group.push(process),
@@ -94,7 +94,7 @@ pub fn lanes(load: &Timeline, now: Duration) -> Vec<Row<'static>> {
     if groups.iter().flatten().count() < 2 {
         return Vec::new();
     }
-    let lane = |mut group: Vec<Process<'_>>| {
+    let lane = |mut group: Vec<ProcessLane<'_>>| {
         group.sort_by_key(|process| Reverse(process.work.length()));
         let mut lane = row(load, now, &group);
         if group.len() > 1 {
@@ -107,7 +107,7 @@ pub fn lanes(load: &Timeline, now: Duration) -> Vec<Row<'static>> {
     groups.into_iter().map(lane).collect()
 }
 
-fn row(load: &Timeline, now: Duration, processes: &[Process<'_>]) -> Row<'static> {
+fn row(load: &Timeline, now: Duration, processes: &[ProcessLane<'_>]) -> Row<'static> {
     let steps =
         || processes.iter().flat_map(|process| &process.steps).map(|&step| &load.spans()[step]);
     let work: Intervals = steps().map(|span| load.window(span, now)).collect();
@@ -126,7 +126,7 @@ fn row(load: &Timeline, now: Duration, processes: &[Process<'_>]) -> Row<'static
 }
 
 /// Names the straggler among `peers`, which are sorted with the longest-working first.
-fn straggler(peers: &[Process<'_>], digits: Digits) -> String {
+fn straggler(peers: &[ProcessLane<'_>], digits: Digits) -> String {
     let (slowest, usual) = (&peers[0], &peers[peers.len().div_ceil(2).min(peers.len() - 1)]);
     let behind = slowest.work.length() - usual.work.length();
     if behind < STRAGGLES_BY.max(usual.work.length() / STRAGGLES_PART) {

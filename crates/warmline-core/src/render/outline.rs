@@ -6,24 +6,24 @@ use crate::timeline::{Intervals, Outcome, RELOAD, RESOLUTION, SERVER, Timeline, 
 
 /// How the load ended, as in "ready", and the word that leads to its time, as in "in".
 #[derive(Debug)]
-pub struct Verdict {
+pub struct OutcomeWords {
     pub word: &'static str,
     pub link: &'static str,
     /// What follows the time, if that is only a lower bound.
     pub bound: &'static str,
 }
 
-pub fn verdict(load: &Timeline) -> Verdict {
+pub fn outcome_words(load: &Timeline) -> OutcomeWords {
     let bound = if load.is_lower_bound() && load.root().end.is_some() { " at least" } else { "" };
     let word = match load.root().ending.outcome {
-        Outcome::Ok => return Verdict { word: "ready", link: "in", bound },
+        Outcome::Ok => return OutcomeWords { word: "ready", link: "in", bound },
         Outcome::Error => "failed",
         Outcome::Panic => "panicked",
         Outcome::Cancelled => "cancelled",
         Outcome::Incomplete if load.root().end.is_some() => "incomplete",
         Outcome::Incomplete => "still loading",
     };
-    Verdict { word, link: "after", bound }
+    OutcomeWords { word, link: "after", bound }
 }
 
 pub fn is_reload(load: &Timeline) -> bool {

@@ -48,7 +48,7 @@ pub struct Row<'a> {
 
 /// A row at its place in a list.
 #[derive(Debug)]
-pub struct Line<'a> {
+pub struct ListedRow<'a> {
     pub row: &'a Row<'a>,
     pub parent: Option<&'a Row<'a>>,
     pub depth: usize,
@@ -154,13 +154,13 @@ struct Folding<'a> {
 
 /// What the copies of a step have in common.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Kind<'a> {
+struct StepKey<'a> {
     name: &'a str,
     phase: &'a str,
     detail: Option<&'a str>,
 }
 
-impl<'a> Kind<'a> {
+impl<'a> StepKey<'a> {
     fn of(span: &'a Span) -> Self {
         let phase = span.phase.as_deref().unwrap_or_default();
         Self { name: &span.name, phase, detail: span.attributes.text("detail") }
@@ -171,10 +171,10 @@ impl<'a> Kind<'a> {
 enum Group<'a> {
     Alone(usize),
     /// The nth occurrence of one step in each rank.
-    Copies(Kind<'a>, usize),
+    Copies(StepKey<'a>, usize),
     SmallImports,
     ShortCalls,
-    Small(Kind<'a>),
+    Small(StepKey<'a>),
 }
 
 impl<'a> Folding<'a> {
@@ -198,7 +198,7 @@ impl<'a> Folding<'a> {
         let mut seen = HashMap::new();
         let mut groups = Vec::new();
         for index in siblings {
-            let kind = Kind::of(self.span(index));
+            let kind = StepKey::of(self.span(index));
             let group = match self.rank(index) {
                 Some(rank) => {
                     let count = seen.entry((kind.clone(), rank)).or_insert(0);
@@ -278,9 +278,9 @@ impl<'a> Folding<'a> {
             Outcome::Cancelled | Outcome::Incomplete => 1,
             Outcome::Ok => 2,
         };
-        let speaker = copies.iter().copied().min_by_key(severity).unwrap_or(copies[0]);
-        let mut row = self.step(speaker);
-        row.name = format!("{} ×{}", self.span(speaker).name, copies.len());
+        let representative = copies.iter().copied().min_by_key(severity).unwrap_or(copies[0]);
+        let mut row = self.step(representative);
+        row.name = format!("{} ×{}", self.span(representative).name, copies.len());
         // The bar is that of the copy that readiness waited for.
         let waited_for = copies.iter().find(|&&index| !is_off_the_path(self.span(index)));
         if let Some(&index) = waited_for.filter(|_| !row.off_the_path.is_empty()) {
@@ -292,7 +292,7 @@ impl<'a> Folding<'a> {
             row.folded.push(Row { name, ..self.step(index) });
         }
 
-        let rank = self.rank(speaker).unwrap_or_default();
+        let rank = self.rank(representative).unwrap_or_default();
         let rank = if rank.starts_with(char::is_numeric) { format!("rank {rank}") } else { rank };
         let time = |place: usize| self.digits.seconds(row.folded[place].length);
         let [slowest, second, fastest] = [0, 1, copies.len() - 1].map(time);
@@ -327,7 +327,7 @@ impl<'a> Folding<'a> {
                 Some(_) if self.is_small_import(&row) => Group::SmallImports,
                 Some(_) if self.is_short_call(&row) => Group::ShortCalls,
                 Some(span) if row.is_plain() && row.length < self.small => {
-                    Group::Small(Kind::of(span))
+                    Group::Small(StepKey::of(span))
                 }
                 _ => Group::Alone(place),
             };
@@ -390,13 +390,13 @@ pub fn unattributed(load: &Timeline, now: Duration) -> Row<'static> {
 
 /// The `most` longest of these rows and those below them, in tree order, and how many others
 /// there are. A row that went wrong is kept before any other.
-pub fn lines<'a>(rows: &'a [Row<'a>], most: usize) -> (Vec<Line<'a>>, usize) {
+pub fn lines<'a>(rows: &'a [Row<'a>], most: usize) -> (Vec<ListedRow<'a>>, usize) {
     let mut lines = Vec::new();
     let mut pending =
-        Vec::from_iter(rows.iter().rev().map(|row| Line { row, parent: None, depth: 0 }));
+        Vec::from_iter(rows.iter().rev().map(|row| ListedRow { row, parent: None, depth: 0 }));
     while let Some(line) = pending.pop() {
         let (parent, depth) = (Some(line.row), line.depth + 1);
-        pending.extend(line.row.children.iter().rev().map(|row| Line { row, parent, depth }));
+        pending.extend(line.row.children.iter().rev().map(|row| ListedRow { row, parent, depth }));
         lines.push(line);
     }
     let mut lines = Vec::from_iter(lines.into_iter().enumerate());

@@ -9,8 +9,10 @@ use crate::timeline::{Timeline, Times, UNATTRIBUTED};
 use super::explain::activity;
 use super::hints::hints;
 use super::lanes::lanes;
-use super::outline::{Digits, Verdict, is_reload, percent, server, unexplained, verdict};
-use super::rows::{self, Line, Row};
+use super::outline::{
+    Digits, OutcomeWords, is_reload, outcome_words, percent, server, unexplained,
+};
+use super::rows::{self, ListedRow, Row};
 use super::whereabouts;
 
 const WIDTH: usize = 80;
@@ -59,7 +61,7 @@ pub fn dated_waterfall(load: &Timeline, now: Duration, date: Option<String>) -> 
     for lane in &lanes {
         columns.push_row(&mut text, lane);
     }
-    let is_drawn_aside = |line: &Line<'_>| columns.bar(line.row).contains(ASIDE);
+    let is_drawn_aside = |line: &ListedRow<'_>| columns.bar(line.row).contains(ASIDE);
     if lines.iter().chain(&lanes).any(is_drawn_aside) {
         let _ =
             writeln!(text, "  {ASIDE} is off the critical path: readiness was not waiting for it");
@@ -72,7 +74,7 @@ pub fn dated_waterfall(load: &Timeline, now: Duration, date: Option<String>) -> 
 }
 
 fn headline(load: &Timeline, now: Duration) -> String {
-    let Verdict { word, link, bound } = verdict(load);
+    let OutcomeWords { word, link, bound } = outcome_words(load);
     let mut line = format!("{} {word}", load.model);
     if load.times != Times::OrderOnly {
         let _ = write!(line, " {link} {}{bound}", Digits::of_total(load).seconds(load.total(now)));
@@ -120,7 +122,11 @@ struct Columns {
 }
 
 impl Columns {
-    fn new<'a>(load: &Timeline, now: Duration, lines: impl Iterator<Item = &'a Line<'a>>) -> Self {
+    fn new<'a>(
+        load: &Timeline,
+        now: Duration,
+        lines: impl Iterator<Item = &'a ListedRow<'a>>,
+    ) -> Self {
         let (total, digits) = (load.total(now), Digits::of_steps(load, now));
         let names = lines.map(|line| indented_name(line).chars().count());
         let widest = names.filter(|&width| width <= WIDEST_NAME).max();
@@ -135,7 +141,7 @@ impl Columns {
         }
     }
 
-    fn push_row(&self, text: &mut String, line: &Line<'_>) {
+    fn push_row(&self, text: &mut String, line: &ListedRow<'_>) {
         let mut name = indented_name(line);
         if name.chars().count() > self.name {
             let _ = writeln!(text, "  {}", fit(&name, WIDTH - 2));
@@ -200,7 +206,7 @@ impl Columns {
     }
 }
 
-fn indented_name(line: &Line<'_>) -> String {
+fn indented_name(line: &ListedRow<'_>) -> String {
     "  ".repeat(line.depth.min(DEEPEST)) + &one_line(&line.row.name)
 }
 

@@ -92,12 +92,16 @@ pub(super) fn remarks(load: &Timeline) -> Vec<(&'static str, String)> {
     // A failed load gets no `last seen` line, which would only show the process exiting.
     if matches!(load.root().ending.outcome, Outcome::Cancelled | Outcome::Incomplete) {
         let label = if load.root().end.is_some() { "last seen" } else { "now" };
-        let is_told = load
+        let is_shown_as_stall = load
             .whereabouts
             .current_stall()
             .is_some_and(|stall| stall.verdict != Progress::Progressing);
-        let processes =
-            load.whereabouts.processes.iter().take(1 + SHOWN_PROCESSES).skip(is_told.into());
+        let processes = load
+            .whereabouts
+            .processes
+            .iter()
+            .take(1 + SHOWN_PROCESSES)
+            .skip(is_shown_as_stall.into());
         remarks.extend(processes.map(|process| (label, place(process))));
     }
     remarks

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
-use super::named::{self, Context, hints_at_a_secret, is_a_flags_secret, names_a_secret};
+use super::named::{self, TextKind, hints_at_a_secret, is_a_flags_secret, names_a_secret};
 use super::{decoding, kind_of, looks_generated, looks_random, pairs, shapes};
 
 /// The shortest secret that is searched for. A shorter one would match ordinary words.
@@ -20,19 +20,19 @@ const MIN_PART_BYTES: usize = 4;
 const POINTERS: [&str; 7] = ["_FILE", "_PATH", "_DIR", "_NAME", "_ID", "_ARN", "_REGION"];
 
 #[derive(Debug, Default)]
-pub(super) struct Known {
+pub(super) struct KnownSecrets {
     /// Each secret, also in the encodings that [`decoding`] can't undo, such as base64 and hex.
     forms: BTreeSet<String>,
     /// The random stretches of the secrets, which give away one that was cut or wrapped.
     fragments: HashSet<[u8; MIN_BYTES]>,
 }
 
-impl Known {
+impl KnownSecrets {
     pub(super) fn of_process() -> &'static Self {
-        static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+        static KNOWN: LazyLock<KnownSecrets> = LazyLock::new(|| {
             let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
             let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-            Known::given(variables, &Vec::from_iter(std::env::args_os().map(text)))
+            KnownSecrets::given(variables, &Vec::from_iter(std::env::args_os().map(text)))
         });
         &KNOWN
     }
@@ -130,7 +130,7 @@ fn holds_a_secret(variable: &str, value: &str) -> bool {
 
 /// The secrets in a longer value, such as a database's URL or a shell's script.
 fn inside(value: &str) -> Vec<String> {
-    let ranges = named::find(value, Context::Command).into_iter().chain(shapes::find(value));
+    let ranges = named::find(value, TextKind::Command).into_iter().chain(shapes::find(value));
     let mut secrets = Vec::new();
     for secret in ranges.map(|range| &value[range]) {
         secrets.push(secret.into());

@@ -14,8 +14,8 @@ mod tests;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use known::Known;
-use named::Context;
+use known::KnownSecrets;
+use named::TextKind;
 pub use named::names_a_secret;
 use percent_encoding::percent_decode_str;
 
@@ -28,12 +28,12 @@ const LOOKAHEAD_BYTES: usize = 4096;
 
 /// `text` without its colours, and without what is or looks like a secret.
 pub fn redacted(text: &str) -> String {
-    redact(text, usize::MAX, &[Known::of_process()], Context::Prose)
+    redact(text, usize::MAX, &[KnownSecrets::of_process()], TextKind::Prose)
 }
 
 /// As [`redacted`], for a command line, where whatever follows a secret's flag is its value.
 pub fn redacted_command(line: &str) -> String {
-    redact(line, usize::MAX, &[Known::of_process()], Context::Command)
+    redact(line, usize::MAX, &[KnownSecrets::of_process()], TextKind::Command)
 }
 
 /// Each word of a command, as [`redacted_command`] would leave it.
@@ -47,21 +47,26 @@ pub fn redacted_words(words: &[String]) -> Vec<String> {
 
 /// As [`redacted`], where the text may also quote any part of the `known` secrets.
 pub fn redacted_knowing<'a>(text: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    redact(text, usize::MAX, &[Known::of_process(), &Known::with_parts(known)], Context::Prose)
+    redact(
+        text,
+        usize::MAX,
+        &[KnownSecrets::of_process(), &KnownSecrets::with_parts(known)],
+        TextKind::Prose,
+    )
 }
 
 /// The first `bytes` of `text`, redacted. No part of a secret that the cut runs through is left.
 pub(crate) fn redacted_start(text: &str, bytes: usize) -> String {
-    redact(text, bytes, &[Known::of_process()], Context::Prose)
+    redact(text, bytes, &[KnownSecrets::of_process()], TextKind::Prose)
 }
 
-fn redact(text: &str, bytes: usize, known: &[&Known], context: Context) -> String {
+fn redact(text: &str, bytes: usize, known: &[&KnownSecrets], text_kind: TextKind) -> String {
     let searched = head(text, bytes.saturating_add(LOOKAHEAD_BYTES));
     let plain = without_escapes(searched.as_bytes());
     let plain = String::from_utf8_lossy(&plain);
     let shown = head(&plain, bytes);
 
-    let mut secrets = find(&plain, known, context);
+    let mut secrets = find(&plain, known, text_kind);
     secrets.sort_unstable_by_key(|secret| secret.start);
     let mut result = String::with_capacity(shown.len());
     let mut copied_to = 0;
@@ -81,9 +86,9 @@ fn redact(text: &str, bytes: usize, known: &[&Known], context: Context) -> Strin
 }
 
 /// The byte ranges of the secrets in `text`, unsorted and perhaps overlapping.
-fn find(text: &str, known: &[&Known], context: Context) -> Vec<Range<usize>> {
+fn find(text: &str, known: &[&KnownSecrets], text_kind: TextKind) -> Vec<Range<usize>> {
     let search = |text: &str| {
-        let mut found = named::find(text, context);
+        let mut found = named::find(text, text_kind);
         found.extend(shapes::find(text));
         found.extend(known.iter().flat_map(|known| known.find(text)));
         found

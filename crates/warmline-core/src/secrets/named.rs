@@ -48,7 +48,7 @@ const SCHEMES: [&str; 3] = ["bearer", "basic", "token"];
 const QUOTES: [char; 2] = ['"', '\''];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Context {
+pub(super) enum TextKind {
     /// A flag may be only spoken of, as in "use --hf-token to log in".
     Prose,
     Command,
@@ -115,34 +115,34 @@ fn is_in_a_name(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-pub(super) fn find(text: &str, context: Context) -> Vec<Range<usize>> {
-    let mut reader = Reader { text, at: 0, found: Vec::new() };
-    while let Some(gap) = reader.rest().find(is_in_a_name) {
-        reader.at += gap;
-        let is_in_a_query = text[..reader.at].ends_with(['?', '&']);
-        let name = reader.take_while(is_in_a_name);
+pub(super) fn find(text: &str, text_kind: TextKind) -> Vec<Range<usize>> {
+    let mut scanner = Scanner { text, at: 0, found: Vec::new() };
+    while let Some(gap) = scanner.rest().find(is_in_a_name) {
+        scanner.at += gap;
+        let is_in_a_query = text[..scanner.at].ends_with(['?', '&']);
+        let name = scanner.take_while(is_in_a_name);
         let signs_a_url = is_in_a_query
-            && reader.rest().starts_with('=')
+            && scanner.rest().starts_with('=')
             && (["sig", "key"].contains(&name) || without_ending(name, "signature").is_some());
         if signs_a_url || names_a_secret(name) {
-            reader.values_of(name, context);
+            scanner.values_of(name, text_kind);
         } else if hints_at_a_secret(name) || (is_in_a_query && name == "code") {
-            reader.hinted_value(name);
-        } else if SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(name)) && reader.spaces()
+            scanner.hinted_value(name);
+        } else if SCHEMES.iter().any(|scheme| scheme.eq_ignore_ascii_case(name)) && scanner.spaces()
         {
-            reader.value(Certainty::IfRandom);
+            scanner.value(Certainty::IfRandom);
         }
     }
-    reader.found
+    scanner.found
 }
 
-struct Reader<'a> {
+struct Scanner<'a> {
     text: &'a str,
     at: usize,
     found: Vec<Range<usize>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Scanner<'a> {
     fn rest(&self) -> &'a str {
         &self.text[self.at..]
     }
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads on from the end of `name`, through the punctuation, to what it is given.
-    fn values_of(&mut self, name: &str, context: Context) {
+    fn values_of(&mut self, name: &str, text_kind: TextKind) {
         let is_quoted = self.take(&["\"]", "']", "\"", "'"]).is_some();
         let space_before = self.spaces();
         let sign = self.take(&["=>", "=", ":", ">", ","]);
@@ -188,7 +188,7 @@ impl<'a> Reader<'a> {
             Some(":" | "=") if name.contains(['_', '-']) => Certainty::UnlessAWord,
             None if !space_before => return,
             None if is_flag && self.rest().starts_with("--") => return,
-            None if is_flag && context == Context::Command => Certainty::Certain,
+            None if is_flag && text_kind == TextKind::Command => Certainty::Certain,
             None if is_flag => Certainty::UnlessAWord,
             _ => Certainty::IfRandom,
         };

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use super::looks_generated;
 
-struct Shape {
+struct SecretPattern {
     /// Substrings of which a match must have one. Looking for them is far quicker than the pattern.
     signs: &'static [&'static str],
     /// The pattern's one group is hidden, if `is_secret` accepts the whole match and the group.
@@ -15,9 +15,9 @@ struct Shape {
     is_secret: fn(&str, &str) -> bool,
 }
 
-static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
+static PATTERNS: LazyLock<Vec<SecretPattern>> = LazyLock::new(|| {
     let shape = |signs, pattern: &str, is_secret: fn(&str, &str) -> bool| {
-        Some(Shape { signs, pattern: Regex::new(pattern).ok()?, is_secret })
+        Some(SecretPattern { signs, pattern: Regex::new(pattern).ok()?, is_secret })
     };
     let always = |_: &str, _: &str| true;
     let shapes = [
@@ -68,7 +68,7 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     if text.bytes().all(|byte| byte.is_ascii_lowercase() || b"_-".contains(&byte)) {
         return found;
     }
-    for Shape { signs, pattern, is_secret } in SHAPES.iter() {
+    for SecretPattern { signs, pattern, is_secret } in PATTERNS.iter() {
         if !signs.iter().any(|sign| text.contains(sign)) {
             continue;
         }

@@ -7,13 +7,13 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-fn knowing(variables: &[(&str, &str)], arguments: &[&str]) -> Known {
+fn knowing(variables: &[(&str, &str)], arguments: &[&str]) -> KnownSecrets {
     let variables = variables.iter().map(|&(name, value)| (name.into(), value.into()));
-    Known::given(variables, &Vec::from_iter(arguments.iter().map(|&word| word.into())))
+    KnownSecrets::given(variables, &Vec::from_iter(arguments.iter().map(|&word| word.into())))
 }
 
-fn shown(text: &str, known: &Known) -> String {
-    redact(text, usize::MAX, &[known], Context::Prose)
+fn shown(text: &str, known: &KnownSecrets) -> String {
+    redact(text, usize::MAX, &[known], TextKind::Prose)
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn secrets_are_left_out() {
             "--db-pass … /api?code=… OPENAI_KEY=…",
         ),
     ] {
-        let nothing = Known::default();
+        let nothing = KnownSecrets::default();
         assert_eq!([shown(line, &nothing), shown(quoted, &nothing)], [quoted; 2]);
     }
 }
@@ -86,7 +86,7 @@ fn ordinary_messages_stay_whole() {
         "MODEL_KEY=meta-llama/Llama-3.1-8B-Instruct key: model.layers.10.self_attn tokens=1048576",
         "missing keys: ['token', 'layer'], 100%|###| C:\\new\\table",
     ] {
-        assert_eq!(shown(line, &Known::default()), line);
+        assert_eq!(shown(line, &KnownSecrets::default()), line);
     }
 }
 
@@ -207,7 +207,7 @@ proptest! {
         let printed = encoded(format!("refused {secret} today"), &encoders);
         let whole = shown(&printed, &known);
         prop_assert!(!has_part_of_the_secret(&whole) && whole.contains("today"), "{whole}");
-        let start = redact(&printed, cut, &[&known], Context::Prose);
+        let start = redact(&printed, cut, &[&known], TextKind::Prose);
         prop_assert!(!has_part_of_the_secret(&start), "{start}");
     }
 
@@ -240,7 +240,7 @@ proptest! {
     ) {
         let printed = encoded(template.replace("SECRET", &secret), &encoders);
         for cut in [cut, usize::MAX] {
-            let left = redact(&printed, cut, &[], Context::Prose);
+            let left = redact(&printed, cut, &[], TextKind::Prose);
             prop_assert!(!has_part_of_the_secret(&left), "{printed} became {left}");
         }
     }

@@ -7,7 +7,7 @@ use tracing::{Span, Value};
 use super::Guard;
 use super::fields::Fields;
 use super::site::{GUARD_LOAD, GUARD_PHASE, Parent};
-use super::tracking::{Tie, Tracking};
+use super::tracking::{PartHandle, Tracking};
 use crate::backend;
 use crate::tracker::{Key, LoadId, Tracker, is_in_an_observer};
 
@@ -83,8 +83,8 @@ fn open_load(what: &str, choose: fn(&Tracker) -> Option<LoadId>) -> Option<Guard
     if is_in_an_observer() {
         return None;
     }
-    let (tracking, load) = match Tie::around(&Span::current()) {
-        Some(Tie { tracking, key }) if tracking.tracker.is_open(key.load.into()) => {
+    let (tracking, load) = match PartHandle::around(&Span::current()) {
+        Some(PartHandle { tracking, key }) if tracking.tracker.is_open(key.load.into()) => {
             (tracking, Some(key.load))
         }
         _ => {
@@ -95,7 +95,7 @@ fn open_load(what: &str, choose: fn(&Tracker) -> Option<LoadId>) -> Option<Guard
     };
     let guard = load.and_then(|load| tracking.guards.find(load));
     if guard.is_none() {
-        tracking.tracker.report_stray(what);
+        tracking.tracker.report_orphan(what);
     }
     guard
 }
@@ -113,7 +113,7 @@ fn open_load(what: &str, choose: fn(&Tracker) -> Option<LoadId>) -> Option<Guard
 /// | `device` | where to, such as `"cuda:0"` |
 /// | `cache` | `"hit"` or `"miss"`, which also labels the load-time histogram |
 pub fn annotate(key: &str, value: impl Value) {
-    state(&Span::current(), key, |tracker, about| {
+    with_subject(&Span::current(), key, |tracker, about| {
         tracker.annotate(about, Fields::one(key, &value))
     });
 }
@@ -132,16 +132,18 @@ pub fn annotate(key: &str, value: impl Value) {
 /// }
 /// ```
 pub fn progress(bytes: u64, expected: Option<u64>) {
-    state(&Span::current(), "progress", |tracker, about| tracker.progress(about, bytes, expected));
+    with_subject(&Span::current(), "progress", |tracker, about| {
+        tracker.progress(about, bytes, expected)
+    });
 }
 
 /// Finds the load or phase that a `fact` from inside `span` is about.
-fn state(span: &Span, fact: &str, tell: impl FnOnce(&Tracker, Key)) {
+fn with_subject(span: &Span, fact: &str, apply: impl FnOnce(&Tracker, Key)) {
     if is_in_an_observer() {
         return;
     }
-    if let Some(Tie { tracking, key }) = Tie::around(span) {
-        return tell(&tracking.tracker, key);
+    if let Some(PartHandle { tracking, key }) = PartHandle::around(span) {
+        return apply(&tracking.tracker, key);
     }
     // An entered span that is in no load belongs to other work, such as a request.
     if !span.is_none() {
@@ -150,7 +152,7 @@ fn state(span: &Span, fact: &str, tell: impl FnOnce(&Tracker, Key)) {
     let of_the_layer = Tracking::current().map(|tracking| tracking.tracker.clone());
     let tracker = of_the_layer.or_else(|| Some(backend::current()?.tracker().clone()));
     let Some(tracker) = tracker else { return };
-    if let Some(key) = tracker.subject_of_a_stray(fact) {
-        tell(&tracker, key);
+    if let Some(key) = tracker.subject_for_orphan(fact) {
+        apply(&tracker, key);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tracing::field::FieldSet;
 use tracing::{Level, Metadata, Span, Value};
 
-use super::tracking::{Tie, Tracked, in_registry};
+use super::tracking::{PartHandle, Tracked, in_registry};
 use super::{LOAD_FIELD, PHASE_FIELD};
 use crate::sync::lock;
 use crate::timeline::evidence::seconds;
@@ -66,7 +66,7 @@ impl Timeline {
 }
 
 /// Puts the outcome and the evidence on the span, for an OpenTelemetry layer of the program's.
-pub(super) fn on_closing(span: &Span, Tie { tracking, key }: &Tie) -> Option<()> {
+pub(super) fn on_closing(span: &Span, PartHandle { tracking, key }: &PartHandle) -> Option<()> {
     if !tracking.uses_programs_layer() {
         return None;
     }

@@ -11,8 +11,8 @@ use tracing::{Metadata, Span, Value};
 
 use super::fields::Fields;
 use super::site::{self, GUARD_LOAD, GUARD_PHASE, Parent};
-use super::tracking::{Tie, Tracked, Tracking, in_registry};
-use super::{NAME_FIELD, describe, unseen};
+use super::tracking::{PartHandle, Tracked, Tracking, in_registry};
+use super::{NAME_FIELD, describe, untracked};
 use crate::sync::lock;
 use crate::text::in_full;
 use crate::timeline::{Attribute, Ending, Outcome, Part, Timeline, kept_name};
@@ -28,37 +28,37 @@ use crate::tracker::{Key, LoadId};
 #[derive(Debug)]
 #[must_use = "dropping the guard ends it as cancelled"]
 pub struct Guard {
-    shared: Arc<Shared>,
+    inner: Arc<GuardInner>,
     /// A clone of the span, made only on demand, so that an idle guard doesn't keep the span from
     /// being exported.
     span: OnceLock<Span>,
 }
 
 #[derive(Debug)]
-struct Shared {
+struct GuardInner {
     /// The span is dropped when the guard ends, as a program's own layer exports a span only once
     /// it has closed.
     span: Mutex<Span>,
     /// `None` if the span is in no load, or no layer of ours has seen it.
-    tie: Option<Tie>,
+    handle: Option<PartHandle>,
     step: Mutex<Option<Guard>>,
     began_panicking: bool,
 }
 
 /// The guard of each open load that has one.
 #[derive(Debug, Default)]
-pub(crate) struct Guards(Mutex<HashMap<LoadId, Weak<Shared>>>);
+pub(crate) struct Guards(Mutex<HashMap<LoadId, Weak<GuardInner>>>);
 
 impl Guards {
     pub(super) fn find(&self, load: LoadId) -> Option<Guard> {
-        let shared = lock(&self.0).get(&load)?.upgrade()?;
-        Some(Guard { shared, span: OnceLock::new() })
+        let inner = lock(&self.0).get(&load)?.upgrade()?;
+        Some(Guard { inner, span: OnceLock::new() })
     }
 }
 
 impl Clone for Guard {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), span: OnceLock::new() }
+        Self { inner: self.inner.clone(), span: OnceLock::new() }
     }
 }
 
@@ -86,11 +86,11 @@ impl Guard {
         }
         let fields = Fields::of(|fields| fields.model = Some(model.clone()));
         if begin(&span, fields, Tracking::innermost(caller)).is_none() {
-            unseen::load(&model);
+            untracked::load(&model);
         }
         let guard = Self::of(span);
-        if let Some(Tie { tracking, key }) = &guard.shared.tie {
-            lock(&tracking.guards.0).insert(key.load, Arc::downgrade(&guard.shared));
+        if let Some(PartHandle { tracking, key }) = &guard.inner.handle {
+            lock(&tracking.guards.0).insert(key.load, Arc::downgrade(&guard.inner));
         }
         guard
     }
@@ -103,29 +103,29 @@ impl Guard {
             fields.name = Some(phase.clone());
         }
         if begin(&span, fields, None).is_none() {
-            unseen::phase(&phase);
+            untracked::phase(&phase);
         }
         Self::of(span)
     }
 
     fn of(span: Span) -> Self {
-        let shared = Shared {
-            tie: in_registry(&span, |span, _| Tie::of(&span)),
+        let inner = GuardInner {
+            handle: in_registry(&span, |span, _| PartHandle::of(&span)),
             span: Mutex::new(span),
             step: Mutex::default(),
             began_panicking: std::thread::panicking(),
         };
-        Self { shared: shared.into(), span: OnceLock::new() }
+        Self { inner: inner.into(), span: OnceLock::new() }
     }
 
     /// Begins a load that is a part of this one, such as an adapter's, from any thread.
     pub fn load(&self, model: impl Display) -> Guard {
-        Self::load_for(&self.shared.span(), GUARD_LOAD, &model, Parent::Given(None))
+        Self::load_for(&self.inner.span(), GUARD_LOAD, &model, Parent::Given(None))
     }
 
     /// Begins a phase inside this load or phase.
     pub fn phase(&self, phase: &str) -> Guard {
-        let span = self.shared.span();
+        let span = self.inner.span();
         Self::phase_at(GUARD_PHASE, phase, Parent::Given(span.id()))
     }
 
@@ -144,38 +144,38 @@ impl Guard {
     /// # assert_eq!(recorder.report()["loads"][0]["failure"]["phase"], "warmup");
     /// ```
     pub fn step(&self, phase: &str) {
-        if self.shared.span().is_none() {
+        if self.inner.span().is_none() {
             return;
         }
-        self.shared.end_step(Outcome::Ok.into());
+        self.inner.end_step(Outcome::Ok.into());
         let next = self.phase(phase);
-        let begun_meanwhile = lock(&self.shared.step).replace(next);
+        let begun_meanwhile = lock(&self.inner.step).replace(next);
         begun_meanwhile.into_iter().for_each(Guard::succeed);
     }
 
     /// States a fact about this load or phase, or about its open [step](Self::step). See
     /// [`annotate`](crate::annotate) for the keys.
     pub fn annotate(&self, key: &str, value: impl Value) {
-        if let Some(tie) = self.subject() {
-            tie.tracking.tracker.annotate(tie.key, Fields::one(key, &value));
+        if let Some(handle) = self.subject() {
+            handle.tracking.tracker.annotate(handle.key, Fields::one(key, &value));
         }
     }
 
     /// Says how far this phase, or its open step, has come. See [`progress`](crate::progress).
     pub fn progress(&self, bytes: u64, expected: Option<u64>) {
-        if let Some(Tie { tracking, key }) = self.subject() {
+        if let Some(PartHandle { tracking, key }) = self.subject() {
             tracking.tracker.progress(key, bytes, expected);
         }
     }
 
-    fn subject(&self) -> Option<Tie> {
-        let step = lock(&self.shared.step).clone();
-        Tie::around(&step.as_ref().unwrap_or(self).shared.span())
+    fn subject(&self) -> Option<PartHandle> {
+        let step = lock(&self.inner.step).clone();
+        PartHandle::around(&step.as_ref().unwrap_or(self).inner.span())
     }
 
     /// The span, to enter or to hand to a task. Holding it doesn't keep the guard open.
     pub fn span(&self) -> &Span {
-        self.span.get_or_init(|| self.shared.span())
+        self.span.get_or_init(|| self.inner.span())
     }
 
     /// Ends as `ok`.
@@ -227,7 +227,7 @@ impl Guard {
     }
 
     pub(crate) fn end(&self, ending: Ending) {
-        self.shared.end(ending);
+        self.inner.end(ending);
     }
 }
 
@@ -244,7 +244,7 @@ fn begin(span: &Span, fields: Fields, caller: Option<Key>) -> Option<()> {
     })
 }
 
-impl Shared {
+impl GuardInner {
     /// The guard's span, or `Span::none()` once the guard has ended.
     fn span(&self) -> Span {
         lock(&self.span).clone()
@@ -260,17 +260,17 @@ impl Shared {
     fn end(&self, ending: Ending) {
         let span = std::mem::replace(&mut *lock(&self.span), Span::none());
         self.end_step(ending.clone());
-        let Some(tie) = self.tie.as_ref().filter(|_| !span.is_none()) else { return };
-        if tie.key.part == Part::Load {
-            lock(&tie.tracking.guards.0).remove(&tie.key.load);
+        let Some(handle) = self.handle.as_ref().filter(|_| !span.is_none()) else { return };
+        if handle.key.part == Part::Load {
+            lock(&handle.tracking.guards.0).remove(&handle.key.load);
         }
-        tie.end(ending);
-        describe::on_closing(&span, tie);
+        handle.end(ending);
+        describe::on_closing(&span, handle);
     }
 
     /// The ending of the last phase to fail inside this load or phase, if no phase began after it.
     fn last_failure(&self) -> Option<Ending> {
-        let Tie { tracking, key } = self.tie.as_ref()?;
+        let PartHandle { tracking, key } = self.handle.as_ref()?;
         let find = |load: &Timeline| {
             let own = load.open_index(key.part)?;
             let inside = || load.spans().iter().filter(|span| span.parent == Some(own));
@@ -285,7 +285,7 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
+impl Drop for GuardInner {
     fn drop(&mut self) {
         let panicked = std::thread::panicking() && !self.began_panicking;
         let dropped = Ending::from(if panicked { Outcome::Panic } else { Outcome::Cancelled });

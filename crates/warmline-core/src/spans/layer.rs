@@ -10,7 +10,7 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use super::fields::Fields;
-use super::tracking::{Tie, Tracked, Tracking};
+use super::tracking::{PartHandle, Tracked, Tracking};
 use super::{GUARD_FIELD, StartUpFilter, is_start_up, takes_filters};
 use crate::timeline::{Ending, Outcome};
 
@@ -79,7 +79,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LoadLayer {
 
     fn on_record(&self, id: &Id, values: &span::Record<'_>, context: Context<'_, S>) {
         let Some(span) = self.start_up_span(id, &context) else { return };
-        let Some(Tie { tracking, key }) = Tie::of(&span) else { return };
+        let Some(PartHandle { tracking, key }) = PartHandle::of(&span) else { return };
         let attributes = Fields::of(|fields| values.record(fields)).attributes;
         if let Some(tracked) = span.extensions_mut().get_mut::<Tracked>() {
             tracked.recorded.extend(attributes.iter().map(|(key, _)| key.to_owned()));
@@ -108,7 +108,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LoadLayer {
         };
         self.start_up_spans.fetch_sub(1, Relaxed);
         if let Tracked { tracking, key: Some(key), error, .. } = tracked {
-            Tie { tracking, key }.end(match error {
+            PartHandle { tracking, key }.end(match error {
                 Some(error) => Ending::because(Outcome::Error, error),
                 None if std::thread::panicking() => Outcome::Panic.into(),
                 None => Outcome::Ok.into(),

@@ -8,7 +8,7 @@ mod guard;
 mod layer;
 mod site;
 mod tracking;
-mod unseen;
+mod untracked;
 
 pub use current::{annotate, load, phase, progress, ready, step};
 pub use describe::FOREIGN_TRACE;
@@ -18,7 +18,7 @@ pub use layer::LoadLayer;
 pub use site::Parent;
 pub(crate) use tracking::OnLoad;
 pub use tracking::{SpanExport, Tracking};
-pub use unseen::report_early_loads;
+pub use untracked::report_early_loads;
 
 /// The field that makes a span a load. Its value is the model.
 pub const LOAD_FIELD: &str = "warmline.load";

@@ -67,12 +67,12 @@ pub(super) struct Tracked {
 
 /// A load or a phase, and its tracker.
 #[derive(Debug)]
-pub(super) struct Tie {
+pub(super) struct PartHandle {
     pub(super) tracking: Arc<Tracking>,
     pub(super) key: Key,
 }
 
-impl Tie {
+impl PartHandle {
     pub(super) fn of<'a, R: LookupSpan<'a>>(span: &SpanRef<'a, R>) -> Option<Self> {
         let extensions = span.extensions();
         let tracked = extensions.get::<Tracked>()?;
@@ -126,7 +126,7 @@ impl Tracking {
 
     /// The innermost load or phase at or around `span`.
     pub fn innermost(span: &Span) -> Option<Key> {
-        Tie::around(span).map(|tie| tie.key)
+        PartHandle::around(span).map(|handle| handle.key)
     }
 
     pub(super) fn uses_programs_layer(&self) -> bool {
@@ -161,7 +161,7 @@ impl Tracking {
     ) -> Option<Key> {
         let tracker = &self.tracker;
         let (at, name) = (tracker.clock().now(), name.unwrap_or_else(|| span.name().into()));
-        let mut enclosing = span.scope().filter_map(|span| Some(Tie::of(&span)?.key));
+        let mut enclosing = span.scope().filter_map(|span| Some(PartHandle::of(&span)?.key));
         let enclosing = enclosing.find(|&key| tracker.is_open(key));
         if let Some(model) = model {
             let base = enclosing.or(caller);
@@ -185,7 +185,7 @@ impl Tracking {
             Some(parent) => parent,
             None => {
                 let in_its_trace = held.and_then(|ids| tracker.load_in_trace(ids.trace));
-                in_its_trace.or_else(|| tracker.load_of_a_stray(&phase))?.into()
+                in_its_trace.or_else(|| tracker.load_for_orphan(&phase))?.into()
             }
         };
         let id = held.map_or_else(new_span_id, |ids| ids.span);

@@ -16,35 +16,35 @@ const BOUNDS: [f64; 24] = [
 const OVERFLOW: &str = r#"otel_metric_overflow="true""#;
 
 #[derive(Debug)]
-pub(super) struct Histograms {
-    loads: Family,
-    phases: Family,
+pub(super) struct LoadHistograms {
+    loads: TextFamily,
+    phases: TextFamily,
 }
 
 #[derive(Debug)]
-struct Family {
+struct TextFamily {
     name: &'static str,
     help: &'static str,
     /// The series, keyed by their labels as the text format writes them.
-    series: BTreeMap<String, Series>,
+    series: BTreeMap<String, BucketCounts>,
 }
 
 #[derive(Debug, Default)]
-struct Series {
+struct BucketCounts {
     /// For each bound, how many values were no greater.
     at_most: [u64; BOUNDS.len()],
     count: u64,
     sum: f64,
 }
 
-impl Histograms {
+impl LoadHistograms {
     pub(super) const fn new() -> Self {
         Self {
-            loads: Family::new(
+            loads: TextFamily::new(
                 "model_load_time_seconds",
                 "Wall time of an attempt to make a model ready",
             ),
-            phases: Family::new(
+            phases: TextFamily::new(
                 "model_load_phase_time_seconds",
                 "Time that a load spent in a phase",
             ),
@@ -65,7 +65,7 @@ impl Histograms {
     }
 }
 
-impl Family {
+impl TextFamily {
     const fn new(name: &'static str, help: &'static str) -> Self {
         Self { name, help, series: BTreeMap::new() }
     }
@@ -92,7 +92,7 @@ impl Family {
             return String::new();
         }
         let mut text = format!("# HELP {name} {help}\n# TYPE {name} histogram\n");
-        for (labels, Series { at_most, count, sum }) in series {
+        for (labels, BucketCounts { at_most, count, sum }) in series {
             for (bound, at_most) in BOUNDS.iter().zip(at_most) {
                 let _ = writeln!(text, r#"{name}_bucket{{{labels},le="{bound}"}} {at_most}"#);
             }

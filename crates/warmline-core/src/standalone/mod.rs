@@ -10,7 +10,7 @@ use tracing::Subscriber;
 use tracing_subscriber::Layer;
 use tracing_subscriber::registry::LookupSpan;
 
-use self::histograms::Histograms;
+use self::histograms::LoadHistograms;
 use crate::clock::Clock;
 use crate::drops::Drops;
 use crate::finished::FinishedLoad;
@@ -23,9 +23,9 @@ use crate::tracker::{LogEvents, Tracker};
 use crate::uplink::{self, SOCKET_VARIABLE};
 use crate::{console, usage};
 
-const LAST_WORDS_WITHIN: Duration = Duration::from_millis(500);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
-static HISTOGRAMS: Mutex<Histograms> = Mutex::new(Histograms::new());
+static HISTOGRAMS: Mutex<LoadHistograms> = Mutex::new(LoadHistograms::new());
 
 /// The histograms `model_load_time_seconds` and `model_load_phase_time_seconds` of the loads that
 /// [`layer`] has seen, in Prometheus's text format. Append it to your own `/metrics`.
@@ -124,7 +124,7 @@ impl LayerBuilder {
             if load.outcome != Outcome::Ok.as_str() {
                 // A program often exits after a failed load, and has no `Telemetry` whose drop
                 // would flush the waterfall.
-                console::flush(LAST_WORDS_WITHIN);
+                console::flush(FLUSH_TIMEOUT);
             }
         };
         LoadLayer::new(Tracking::standalone(tracker.into(), Box::new(on_load))).alone()

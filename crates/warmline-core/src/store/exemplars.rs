@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
-use super::Profile;
+use super::Descriptor;
 use crate::ids::Ids;
 use crate::sync::lock;
 
@@ -22,29 +22,35 @@ pub struct Exemplar {
 
 /// One series' exemplars, which are not allocated until it has a traced value.
 #[derive(Debug, Default)]
-pub(super) struct Exemplars(OnceLock<Box<[Slot]>>);
+pub(super) struct Exemplars(OnceLock<Box<[ExemplarSlot]>>);
 
 #[derive(Debug, Default)]
-struct Slot {
+struct ExemplarSlot {
     is_fresh: AtomicBool,
     latest: Mutex<Option<Exemplar>>,
 }
 
 impl Exemplars {
-    pub(super) fn offer(&self, profile: &Profile, value: f64, ids: impl FnOnce() -> Option<Ids>) {
+    pub(super) fn offer(
+        &self,
+        profile: &Descriptor,
+        value: f64,
+        ids: impl FnOnce() -> Option<Ids>,
+    ) {
         let bounds = &profile.shape.buckets;
         let bucket = bounds.partition_point(|&bound| bound < value);
         if self.slots().get(bucket).is_some_and(|slot| slot.is_fresh.load(Relaxed)) {
             return;
         }
         let Some(ids) = ids() else { return };
-        let slots = self.0.get_or_init(|| (0..=bounds.len()).map(|_| Slot::default()).collect());
+        let slots =
+            self.0.get_or_init(|| (0..=bounds.len()).map(|_| ExemplarSlot::default()).collect());
         let slot = &slots[bucket];
         *lock(&slot.latest) = Some(Exemplar { bucket, value, at: profile.clock.wall(), ids });
         slot.is_fresh.store(true, Relaxed);
     }
 
-    fn slots(&self) -> &[Slot] {
+    fn slots(&self) -> &[ExemplarSlot] {
         self.0.get().map_or(&[], |slots| slots)
     }
 

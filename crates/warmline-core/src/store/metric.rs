@@ -11,7 +11,7 @@ use warmline_declarations::Kind;
 
 use super::labels::{LabelValues, are_same};
 use super::series::Series;
-use super::{Instrument, Profile};
+use super::{Descriptor, Instrument};
 use crate::drops::Reason;
 use crate::sync::lock;
 
@@ -19,7 +19,7 @@ const MAX_LABEL_BYTES: usize = 1024;
 
 #[derive(Debug)]
 pub struct Metric {
-    pub profile: Arc<Profile>,
+    pub profile: Arc<Descriptor>,
     instrument: Box<dyn Instrument>,
     hasher: RandomState,
     /// The series by label values. The lock is sharded, so readers on different threads touch
@@ -35,13 +35,13 @@ pub struct Metric {
 
 /// What one series of a counter or gauge exports.
 #[derive(Debug)]
-pub struct Reading {
+pub struct DataPoint {
     pub series: Arc<Series>,
     pub value: f64,
 }
 
 impl Metric {
-    pub fn new(profile: Profile, instrument: Box<dyn Instrument>) -> Arc<Self> {
+    pub fn new(profile: Descriptor, instrument: Box<dyn Instrument>) -> Arc<Self> {
         Arc::new(Self {
             profile: Arc::new(profile),
             instrument,
@@ -179,17 +179,17 @@ impl Metric {
     }
 
     /// Each series of a counter or gauge that has a value to export, in order of labels.
-    pub fn readings(&self) -> Vec<Reading> {
-        let mut readings = Vec::new();
+    pub fn data_points(&self) -> Vec<DataPoint> {
+        let mut data_points = Vec::new();
         if self.is_histogram() || self.profile.shape.dropped {
-            return readings;
+            return data_points;
         }
         for series in self.sorted_series() {
-            if let Some(value) = series.reading() {
-                readings.push(Reading { series, value });
+            if let Some(value) = series.value() {
+                data_points.push(DataPoint { series, value });
             }
         }
-        readings
+        data_points
     }
 
     /// Hands the SDK the values that threads have gathered.

@@ -22,7 +22,7 @@ pub use binding::{Binding, position};
 pub use error::Error;
 pub use exemplars::Exemplar;
 pub use feed::Feed;
-pub use metric::{Metric, Reading};
+pub use metric::{DataPoint, Metric};
 pub use series::{Amount, Series, Tap};
 
 use crate::clock::Clock;
@@ -74,25 +74,25 @@ pub trait Exported: Debug + Send + Sync {
 }
 
 /// Makes the tap of each new series that needs one.
-pub trait Taps: Debug + Send + Sync {
-    fn tap(&self, metric: &Profile, labels: &[Arc<str>]) -> Option<Box<dyn Tap>>;
+pub trait TapFactory: Debug + Send + Sync {
+    fn tap(&self, metric: &Descriptor, labels: &[Arc<str>]) -> Option<Box<dyn Tap>>;
 }
 
 /// A metric's declaration and settings, which all its series share.
 #[derive(Debug)]
-pub struct Profile {
+pub struct Descriptor {
     pub declaration: Declaration,
     pub shape: Shape,
     pub description: String,
     pub clock: Clock,
     pub nanos_per_unit: Option<f64>,
     pub keeps_exemplars: bool,
-    pub taps: Option<Arc<dyn Taps>>,
+    pub tap_factory: Option<Arc<dyn TapFactory>>,
     pub drops: Arc<Drops>,
     pub throttle: Throttle,
 }
 
-impl Profile {
+impl Descriptor {
     /// Counts a value that was not recorded as given, and warns once a minute.
     pub fn report(&self, reason: Reason, problem: impl FnOnce() -> String) {
         if !self.shape.dropped {

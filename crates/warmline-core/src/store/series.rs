@@ -9,7 +9,7 @@ use std::time::Duration;
 use warmline_declarations::Kind;
 
 use super::distribution::Distribution;
-use super::{Exemplar, Exported, Profile};
+use super::{Descriptor, Exemplar, Exported};
 use crate::drops::Reason;
 use crate::ids::Ids;
 use crate::stripes::StripedSum;
@@ -52,7 +52,7 @@ pub struct Series {
     /// Its place when the metric's series were last sorted.
     pub(super) last_rank: AtomicU32,
     tap: Option<Box<dyn Tap>>,
-    pub profile: Arc<Profile>,
+    pub profile: Arc<Descriptor>,
     /// One for each exported dimension; none in the overflow series.
     pub labels: Box<[Arc<str>]>,
     pub exported: Box<dyn Exported>,
@@ -60,7 +60,7 @@ pub struct Series {
 
 impl Series {
     pub(super) fn new(
-        profile: Arc<Profile>,
+        profile: Arc<Descriptor>,
         labels: Box<[Arc<str>]>,
         exported: Box<dyn Exported>,
     ) -> Self {
@@ -69,8 +69,8 @@ impl Series {
             Kind::Gauge => Store::Latest(AtomicU64::new(NOTHING)),
             Kind::Counter | Kind::UpDownCounter => Store::Sum(StripedSum::new()),
         };
-        let tap = match &profile.taps {
-            Some(taps) if !profile.shape.dropped => taps.tap(&profile, &labels),
+        let tap = match &profile.tap_factory {
+            Some(tap_factory) if !profile.shape.dropped => tap_factory.tap(&profile, &labels),
             _ => None,
         };
         let flags = AtomicU8::new(if tap.is_some() { TAPPED } else { 0 });
@@ -78,7 +78,7 @@ impl Series {
         Self { store, flags, is_overflow, last_rank, tap, profile, labels, exported }
     }
 
-    pub(super) fn overflow(profile: Arc<Profile>, exported: Box<dyn Exported>) -> Self {
+    pub(super) fn overflow(profile: Arc<Descriptor>, exported: Box<dyn Exported>) -> Self {
         Self { is_overflow: true, ..Self::new(profile, [].into(), exported) }
     }
 
@@ -235,7 +235,7 @@ impl Series {
     }
 
     /// What a counter or gauge exports now, if anything.
-    pub(super) fn reading(&self) -> Option<f64> {
+    pub(super) fn value(&self) -> Option<f64> {
         match &self.store {
             Store::Sum(_) if self.is_ended() => None,
             Store::Sum(sum) if self.is_level() => Some(sum.level()),

@@ -109,7 +109,7 @@ pub enum Refusal {
 
 /// A derived `boot`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Boot {
+pub(super) struct BootSpan {
     index: SpanIndex,
     /// With no phase to mark its end, `boot` would swallow the whole load. It ends here instead.
     end_if_alone: Duration,
@@ -124,7 +124,7 @@ impl Timeline {
         end_if_alone: Duration,
     ) -> Option<SpanIndex> {
         let index = self.push(ROOT, BOOT, Span::new(span, BOOT, at)).ok()?;
-        self.boot = Some(Boot { index, end_if_alone });
+        self.boot = Some(BootSpan { index, end_if_alone });
         Some(index)
     }
 

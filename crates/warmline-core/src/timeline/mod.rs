@@ -152,7 +152,7 @@ pub struct Timeline {
     pub whereabouts: Whereabouts,
     spans: Vec<Span>,
     by_id: HashMap<SpanId, SpanIndex>,
-    boot: Option<event::Boot>,
+    boot: Option<event::BootSpan>,
 }
 
 impl Timeline {

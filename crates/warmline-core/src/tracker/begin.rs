@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Load, LoadId, Origin, State, Tracker};
+use super::{LoadId, OpenLoad, Origin, Tracker, TrackerState};
 use crate::console;
 use crate::ids::{Ids, new_span_id};
 use crate::sync::lock;
@@ -27,7 +27,7 @@ impl NewLoad {
 }
 
 /// A load's `boot`, in time since the load's start.
-pub(super) struct Boot {
+pub(super) struct BootTimes {
     pub(super) began: Duration,
     /// When the load itself was called for.
     pub(super) called_at: Duration,
@@ -49,7 +49,7 @@ impl Tracker {
         match self.origin_of(state, &new) {
             Some(origin) => {
                 let called_at = new.at.saturating_duration_since(origin.at);
-                let boot = Boot { began: Duration::ZERO, called_at };
+                let boot = BootTimes { began: Duration::ZERO, called_at };
                 self.open_new(state, NewLoad { at: origin.at, ..new }, Some(boot))
             }
             None => self.open_new(state, new, None),
@@ -57,7 +57,7 @@ impl Tracker {
     }
 
     /// The start of the process, if `new` counts from there.
-    fn origin_of(&self, state: &State, new: &NewLoad) -> Option<&Origin> {
+    fn origin_of(&self, state: &TrackerState, new: &NewLoad) -> Option<&Origin> {
         if state.any_ended || state.readiness.is_secondary(new) {
             None
         } else {
@@ -74,11 +74,12 @@ impl Tracker {
     /// began there too.
     pub fn begin_later_load(&self, new: NewLoad, has_boot: bool) -> LoadId {
         self.measuring.read_for(new.at);
-        let boot = has_boot.then_some(Boot { began: Duration::ZERO, called_at: Duration::ZERO });
+        let boot =
+            has_boot.then_some(BootTimes { began: Duration::ZERO, called_at: Duration::ZERO });
         self.open_new(&mut lock(&self.state), new, boot)
     }
 
-    fn open_new(&self, state: &mut State, new: NewLoad, boot: Option<Boot>) -> LoadId {
+    fn open_new(&self, state: &mut TrackerState, new: NewLoad, boot: Option<BootTimes>) -> LoadId {
         let is_secondary = state.readiness.is_secondary(&new);
         let NewLoad { model, ids, name, at, mut attributes } = new;
         if is_secondary {
@@ -92,10 +93,10 @@ impl Tracker {
 
     pub(super) fn open(
         &self,
-        state: &mut State,
+        state: &mut TrackerState,
         mut timeline: Timeline,
         start: Instant,
-        boot: Option<Boot>,
+        boot: Option<BootTimes>,
         is_secondary: bool,
     ) -> LoadId {
         if std::mem::take(&mut state.has_shut_down) {
@@ -104,15 +105,15 @@ impl Tracker {
         let id = state.new_id();
         self.measuring.opened(id);
         let starts_the_server = !is_secondary && (boot.is_some() || !state.has_been_ready);
-        if let Some(Boot { began, called_at }) = boot {
+        if let Some(BootTimes { began, called_at }) = boot {
             timeline.begin_boot(new_span_id(), began, called_at);
         }
-        self.tell(|observer| observer.span_began(&timeline, ROOT));
+        self.notify(|observer| observer.span_began(&timeline, ROOT));
         let is_start_up = !state.any_ended && !is_secondary;
         state
             .open
-            .insert(id, Load { timeline, start, is_start_up, starts_the_server, is_secondary });
-        self.glance.update(state);
+            .insert(id, OpenLoad { timeline, start, is_start_up, starts_the_server, is_secondary });
+        self.status.update(state);
         lock(&self.inferences).iter().for_each(|inference| inference.load_opened());
         id
     }

@@ -11,13 +11,13 @@ pub(super) const MAX_FINISHED: usize = 100;
 const MAX_STARTS: usize = MAX_FINISHED / 2;
 
 #[derive(Default)]
-pub(super) struct Finished {
+pub(super) struct FinishedLoads {
     pub(super) loads: BTreeMap<LoadId, Arc<Timeline>>,
     /// The loads that started the server, which no load on demand can evict.
     starts: BTreeSet<LoadId>,
 }
 
-impl Finished {
+impl FinishedLoads {
     /// Keeps a load, and returns whether another was evicted for it. The server's first start never
     /// is.
     pub(super) fn keep(&mut self, id: LoadId, load: Timeline, is_a_start: bool) -> bool {

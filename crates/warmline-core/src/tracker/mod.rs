@@ -3,15 +3,15 @@
 
 mod begin;
 mod finished;
-mod glance;
 mod inference;
 mod log_events;
 mod measuring;
 mod observer;
+mod orphans;
 pub mod progress;
 mod queries;
 mod readiness;
-mod strays;
+mod status;
 mod transfer;
 
 use std::collections::BTreeMap;
@@ -27,11 +27,11 @@ pub use observer::{LoadView, Observer, is_in_an_observer};
 pub use readiness::PART_OF;
 pub use transfer::HandOff;
 
-use self::begin::Boot;
-use self::finished::{Finished, MAX_FINISHED};
-use self::glance::Glance;
+use self::begin::BootTimes;
+use self::finished::{FinishedLoads, MAX_FINISHED};
 use self::measuring::Measuring;
 use self::readiness::Readiness;
+use self::status::Status;
 use crate::clock::Clock;
 use crate::drops::{Drops, Reason};
 use crate::ids::Ids;
@@ -69,7 +69,7 @@ impl From<LoadId> for Key {
     }
 }
 
-struct Load {
+struct OpenLoad {
     timeline: Timeline,
     /// The timeline's zero.
     start: Instant,
@@ -82,10 +82,10 @@ struct Load {
 }
 
 #[derive(Default)]
-struct State {
+struct TrackerState {
     loads_begun: u64,
-    open: BTreeMap<LoadId, Load>,
-    finished: Finished,
+    open: BTreeMap<LoadId, OpenLoad>,
+    finished: FinishedLoads,
     readiness: Readiness,
     /// Whether a load that is not secondary has ended.
     any_ended: bool,
@@ -94,7 +94,7 @@ struct State {
     reserved_ids: Option<Ids>,
 }
 
-impl State {
+impl TrackerState {
     fn new_id(&mut self) -> LoadId {
         self.loads_begun += 1;
         LoadId(self.loads_begun)
@@ -107,8 +107,8 @@ impl State {
 }
 
 pub struct Tracker {
-    state: Mutex<State>,
-    glance: Glance,
+    state: Mutex<TrackerState>,
+    status: Status,
     clock: Clock,
     origin: Option<Origin>,
     measuring: Measuring,
@@ -132,10 +132,10 @@ impl Tracker {
         observers: Vec<Box<dyn Observer>>,
         drops: Arc<Drops>,
     ) -> Self {
-        let glance = Glance::default();
+        let status = Status::default();
         let measuring = Measuring::new(clock.clone(), measure, origin.as_ref());
         let (state, inferences) = Default::default();
-        Self { state, glance, clock, origin, measuring, observers, inferences, drops }
+        Self { state, status, clock, origin, measuring, observers, inferences, drops }
     }
 
     pub fn clock(&self) -> &Clock {
@@ -188,8 +188,8 @@ impl Tracker {
         self.apply(load, Event::Annotate { part, attributes });
     }
 
-    fn apply_locked(&self, state: &mut State, id: LoadId, event: Event<Instant>) -> bool {
-        let Some(Load { timeline, start, .. }) = state.open.get_mut(&id) else {
+    fn apply_locked(&self, state: &mut TrackerState, id: LoadId, event: Event<Instant>) -> bool {
+        let Some(OpenLoad { timeline, start, .. }) = state.open.get_mut(&id) else {
             return false;
         };
         let ends_load = matches!(event, Event::End { part: Part::Load, .. });
@@ -204,14 +204,16 @@ impl Tracker {
             match change {
                 Change::Began(index) => {
                     self.measuring.step_began(id, *start + timeline.spans()[index].start);
-                    self.tell(|observer| observer.span_began(timeline, index));
+                    self.notify(|observer| observer.span_began(timeline, index));
                 }
                 Change::Ended(ROOT) => self.measuring.ended(id, timeline, *start, ROOT),
                 Change::Ended(index) => {
                     self.measuring.ended(id, timeline, *start, index);
                     self.phase_ended(timeline, index);
                 }
-                Change::Renamed { from } => self.tell(|observer| observer.renamed(timeline, &from)),
+                Change::Renamed { from } => {
+                    self.notify(|observer| observer.renamed(timeline, &from))
+                }
             }
         }
         if ends_load {
@@ -238,18 +240,18 @@ impl Tracker {
             let phase = timeline.spans()[index].phase.as_deref().unwrap_or_default();
             self.drops.report(Reason::BadValue, 1, || format!("phase `{phase}`: {fault}"));
         }
-        self.tell(|observer| observer.span_ended(timeline, index));
+        self.notify(|observer| observer.span_ended(timeline, index));
     }
 
-    fn load_ended(&self, state: &mut State, id: LoadId) {
-        let Some(Load { timeline, starts_the_server, .. }) = self.take_open(state, id) else {
+    fn load_ended(&self, state: &mut TrackerState, id: LoadId) {
+        let Some(OpenLoad { timeline, starts_the_server, .. }) = self.take_open(state, id) else {
             return;
         };
         self.report_dropped_attributes(&timeline);
         state.readiness.load_ended(&timeline);
         state.has_been_ready |= state.is_ready();
-        self.glance.update(state);
-        self.tell(|observer| observer.span_ended(&timeline, ROOT));
+        self.status.update(state);
+        self.notify(|observer| observer.span_ended(&timeline, ROOT));
         self.keep_finished(state, id, timeline, starts_the_server);
     }
 
@@ -266,7 +268,13 @@ impl Tracker {
         }
     }
 
-    fn keep_finished(&self, state: &mut State, id: LoadId, load: Timeline, is_a_start: bool) {
+    fn keep_finished(
+        &self,
+        state: &mut TrackerState,
+        id: LoadId,
+        load: Timeline,
+        is_a_start: bool,
+    ) {
         if state.finished.keep(id, load, is_a_start) {
             self.drops.report_once(Reason::LoadLimit, 1, || {
                 format!("the report keeps {MAX_FINISHED} loads: the server's start, and the latest")
@@ -274,26 +282,26 @@ impl Tracker {
         }
     }
 
-    fn take_open(&self, state: &mut State, id: LoadId) -> Option<Load> {
+    fn take_open(&self, state: &mut TrackerState, id: LoadId) -> Option<OpenLoad> {
         let load = state.open.remove(&id)?;
         self.measuring.closed(id);
-        self.glance.update(state);
+        self.status.update(state);
         state.any_ended |= !load.is_secondary;
         Some(load)
     }
 
-    fn tell(&self, news: impl Fn(&dyn Observer)) {
-        let _telling = observer::Telling::begin();
+    fn notify(&self, call: impl Fn(&dyn Observer)) {
+        let _scope = observer::ObserverScope::begin();
         for observer in &self.observers {
-            news(&**observer);
+            call(&**observer);
         }
     }
 
-    fn tell_progress(&self) {
+    fn notify_progress(&self) {
         let state = lock(&self.state);
         let open = state.open.values().map(|load| (&load.timeline, self.clock.since(load.start)));
         let open: Vec<_> = open.collect();
-        self.tell(|observer| observer.progressed(&open));
+        self.notify(|observer| observer.progressed(&open));
     }
 
     /// Ends every open load, at shutdown.

@@ -37,29 +37,29 @@ pub trait Observer: Send + Sync {
 }
 
 thread_local! {
-    static IS_TELLING: Cell<bool> = const { Cell::new(false) };
+    static IS_IN_OBSERVER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Marks the time in which this thread runs observers.
-pub(super) struct Telling;
+pub(super) struct ObserverScope;
 
-impl Telling {
+impl ObserverScope {
     pub(super) fn begin() -> Self {
-        IS_TELLING.set(true);
+        IS_IN_OBSERVER.set(true);
         Self
     }
 }
 
-impl Drop for Telling {
+impl Drop for ObserverScope {
     fn drop(&mut self) {
-        IS_TELLING.set(false);
+        IS_IN_OBSERVER.set(false);
     }
 }
 
 /// Whether this thread is running an observer. An observer may call the program's span processor,
 /// which would deadlock on the tracker if it began a phase or annotated one.
 pub fn is_in_an_observer() -> bool {
-    IS_TELLING.get()
+    IS_IN_OBSERVER.get()
 }
 
 /// A read-only view of a tracker's loads, for a sink.
@@ -86,7 +86,7 @@ impl LoadView {
 
     /// Has the observers update what changes with time alone.
     pub fn refresh(&self) {
-        self.0.tell_progress();
+        self.0.notify_progress();
     }
 
     /// Has each observer send what it has buffered, and returns whether nothing is left.

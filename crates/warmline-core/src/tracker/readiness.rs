@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{NewLoad, State, Tracker};
+use super::{NewLoad, Tracker, TrackerState};
 use crate::sync::lock;
 use crate::timeline::{Outcome, Timeline, kept_name};
 
@@ -33,7 +33,7 @@ impl Readiness {
     }
 }
 
-impl State {
+impl TrackerState {
     pub(super) fn is_ready(&self) -> bool {
         let Readiness { required, ready } = &self.readiness;
         if required.is_empty() {
@@ -49,13 +49,13 @@ impl Tracker {
     pub fn require(&self, models: &[String]) {
         let mut state = lock(&self.state);
         state.readiness.required = models.iter().map(|name| kept_name(name)).collect();
-        self.glance.update(&state);
+        self.status.update(&state);
     }
 
     pub fn unload(&self, model: &str) {
         let mut state = lock(&self.state);
         state.readiness.ready.remove(&kept_name(model));
-        self.glance.update(&state);
-        self.tell(|observer| observer.unloaded(model));
+        self.status.update(&state);
+        self.notify(|observer| observer.unloaded(model));
     }
 }

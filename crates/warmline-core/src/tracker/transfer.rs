@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Boot, Load, LoadId, Tracker};
+use super::{BootTimes, LoadId, OpenLoad, Tracker};
 use crate::ids::Ids;
 use crate::sync::lock;
 use crate::timeline::{Event, Outcome, Part, Timeline};
@@ -23,7 +23,7 @@ impl Tracker {
         self.apply(id, Event::end(Part::Boot, self.clock.now(), Outcome::Ok.into()));
         let state = lock(&self.state);
         let load = state.open.get(&id)?;
-        self.tell(|observer| observer.handing_off(&load.timeline));
+        self.notify(|observer| observer.handing_off(&load.timeline));
         let (mut timeline, after) = (load.timeline.clone(), self.clock.since(load.start));
         timeline.started_at = self.clock.dated(timeline.started_at, after);
         Some(HandOff { id, timeline, after })
@@ -41,8 +41,8 @@ impl Tracker {
             let end = Event::end(Part::Span(span), at, Outcome::Ok.into());
             self.apply_locked(state, id, end);
         }
-        if let Some(Load { timeline, .. }) = self.take_open(state, id) {
-            self.tell(|observer| observer.handed_off(&timeline));
+        if let Some(OpenLoad { timeline, .. }) = self.take_open(state, id) {
+            self.notify(|observer| observer.handed_off(&timeline));
         }
     }
 
@@ -52,7 +52,7 @@ impl Tracker {
         let age = self.clock.wall().duration_since(timeline.started_at).unwrap_or_default();
         let start = now.checked_sub(age).unwrap_or(now);
         self.reserve_ids(timeline.ids());
-        let boot = Boot { began: after, called_at: now - start };
+        let boot = BootTimes { began: after, called_at: now - start };
         self.open(&mut lock(&self.state), timeline, start, Some(boot), false);
     }
 
@@ -74,7 +74,7 @@ impl Tracker {
         for (index, span) in load.spans().iter().enumerate().rev() {
             // Spans that had ended were exported before the process was killed.
             if span.ending.outcome == Outcome::Incomplete {
-                self.tell(|observer| observer.span_ended(&load, index));
+                self.notify(|observer| observer.span_ended(&load, index));
             }
         }
         let id = state.new_id();

@@ -39,7 +39,7 @@ const GPU_DEVICES: [&str; 3] = ["/dev/nvidia-uvm", "/dev/kfd", "/dev/dxg"];
 /// The least time between two scans of the threads, so that a run of quick steps doesn't pay for
 /// one each.
 const THREADS_EVERY: Duration = Duration::from_millis(5);
-const SETUP_EVERY: Duration = Duration::from_secs(2);
+const MACHINE_EVERY: Duration = Duration::from_secs(2);
 
 pub fn of_process() -> Usage {
     static THREADS_READ: Mutex<Option<Instant>> = Mutex::new(None);
@@ -102,7 +102,7 @@ pub fn add_threads(usage: &mut Usage, process: &Process) {
             usage.waits_for_a_file = FILE_WAITS.iter().any(|wait| asleep_in.contains(wait));
         }
     }
-    if !usage.has_gpu_open && setup().has_gpu {
+    if !usage.has_gpu_open && machine().has_gpu {
         let is_gpu = |path: &Path| GPU_DEVICES.iter().any(|device| path == Path::new(device));
         let mut open = process.fd().into_iter().flatten().flatten();
         usage.has_gpu_open =
@@ -115,7 +115,7 @@ pub fn add_machine(usage: &mut Usage) {
     let interfaces = procfs::net::dev_status().unwrap_or_default().into_iter();
     usage.received_bytes = interfaces.map(|(name, status)| (name, status.recv_bytes)).collect();
     usage.io_stall = IoPressure::current().ok().map(|io| Duration::from_micros(io.some.total));
-    let Setup { quota, has_remote_mount, .. } = setup();
+    let Machine { quota, has_remote_mount, .. } = machine();
     usage.has_remote_mount = has_remote_mount;
     if let Some(quota) = quota {
         usage.quota = Some(quota.cores);
@@ -125,24 +125,24 @@ pub fn add_machine(usage: &mut Usage) {
 
 /// The facts about the machine that seldom change, and so are cached.
 #[derive(Clone, Default)]
-struct Setup {
+struct Machine {
     quota: Option<Quota>,
     has_remote_mount: bool,
     has_gpu: bool,
     read_at: Option<Instant>,
 }
 
-fn setup() -> Setup {
-    static SETUP: Mutex<Option<Setup>> = Mutex::new(None);
-    let mut setup = lock(&SETUP);
-    let setup = setup.get_or_insert_with(Setup::default);
-    if is_due(&mut setup.read_at, SETUP_EVERY) {
-        setup.quota = Cgroup::of_process().quota();
-        setup.has_remote_mount = procfs::mounts()
+fn machine() -> Machine {
+    static MACHINE: Mutex<Option<Machine>> = Mutex::new(None);
+    let mut machine = lock(&MACHINE);
+    let machine = machine.get_or_insert_with(Machine::default);
+    if is_due(&mut machine.read_at, MACHINE_EVERY) {
+        machine.quota = Cgroup::of_process().quota();
+        machine.has_remote_mount = procfs::mounts()
             .map_or(true, |mounts| mounts.iter().any(|mount| is_remote(&mount.fs_vfstype)));
-        setup.has_gpu = GPU_DEVICES.iter().any(|device| Path::new(device).exists());
+        machine.has_gpu = GPU_DEVICES.iter().any(|device| Path::new(device).exists());
     }
-    setup.clone()
+    machine.clone()
 }
 
 /// The CPU time of the calling thread.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use super::check::{Fault, MAX_METRICS, Names};
 use super::lints::{lints, replacing, view_lint};
 use super::problem::{MAX_PROBLEMS, Place, Problem};
-use super::read::Reader;
+use super::read::FileReader;
 use super::{Declaration, Section, View, shape_of, to_yaml};
 
 /// Bounds the work of a check, which tries each view on each metric.
@@ -29,8 +29,8 @@ pub struct Loaded {
     pub problems: Vec<Problem>,
 }
 
-fn read(bytes: &[u8]) -> Reader {
-    let mut reader = Reader::default();
+fn read(bytes: &[u8]) -> FileReader {
+    let mut reader = FileReader::default();
     reader.walk.documents(bytes).iter().for_each(|document| reader.document(document));
     reader
 }

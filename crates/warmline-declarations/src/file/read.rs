@@ -16,14 +16,14 @@ const VIEW_KEYS: &[&str] =
     &["match", "rename", "buckets", "aggregation", "keep_dimensions", "max_series", "drop"];
 
 #[derive(Default)]
-pub(super) struct Reader {
+pub(super) struct FileReader {
     pub(super) metrics: Vec<(Place, Declaration)>,
     pub(super) views: Vec<(Place, View)>,
     pub(super) has_frontend_section: bool,
     pub(super) walk: Walk,
 }
 
-impl Reader {
+impl FileReader {
     pub(super) fn document(&mut self, document: &Node) {
         for (key, node) in self.walk.fields(document, FILE_KEYS).0 {
             if let Some(section) = Section::IN_FILES.into_iter().find(|s| s.key() == key) {

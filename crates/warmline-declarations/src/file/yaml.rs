@@ -18,17 +18,17 @@ pub struct Node {
     /// Where the value starts.
     pub place: Place,
     pub(super) value: Rc<Value>,
-    expanded: Size,
+    expanded: ExpandedSize,
     depth: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Size {
+struct ExpandedSize {
     values: usize,
     bytes: usize,
 }
 
-impl Size {
+impl ExpandedSize {
     fn plus(self, other: Self) -> Self {
         Self { values: self.values + other.values, bytes: self.bytes + other.bytes }
     }
@@ -44,7 +44,7 @@ pub(super) enum Value {
 
 impl Node {
     fn new(place: Place, value: Value) -> Self {
-        let own = |bytes| (Size { values: 1, bytes }, 0);
+        let own = |bytes| (ExpandedSize { values: 1, bytes }, 0);
         let of_children = |children: &mut dyn Iterator<Item = &Node>| {
             children.fold(own(0), |(size, depth), child| {
                 (size.plus(child.expanded), child.depth.max(depth))
@@ -105,7 +105,7 @@ impl Node {
 }
 
 /// A list or map whose end has not been read.
-struct Open {
+struct OpenCollection {
     place: Place,
     anchor: usize,
     children: Vec<Node>,
@@ -115,8 +115,8 @@ struct Open {
 pub(super) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
     let mut documents = Vec::new();
     let mut anchors: HashMap<usize, Node> = HashMap::new();
-    let mut open: Vec<Open> = Vec::new();
-    let mut so_far = Size::default();
+    let mut open: Vec<OpenCollection> = Vec::new();
+    let mut so_far = ExpandedSize::default();
     let too_deep = |place| {
         let what = format!("this is nested more than {MAX_DEPTH} deep");
         Problem::error(place, what, "declarations need five levels")
@@ -131,11 +131,11 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
                     return Err(too_deep(place));
                 }
                 let children = Vec::new();
-                open.push(Open { place, anchor, children });
+                open.push(OpenCollection { place, anchor, children });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { place, anchor, children }) = open.pop() else {
+                let Some(OpenCollection { place, anchor, children }) = open.pop() else {
                     continue;
                 };
                 let value = if event == Event::SequenceEnd {
@@ -164,7 +164,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Problem> {
             _ => continue,
         };
         // A list's or a map's content has been counted as it came.
-        so_far = so_far.plus(if is_end { Size { values: 1, bytes: 0 } } else { node.expanded });
+        so_far =
+            so_far.plus(if is_end { ExpandedSize { values: 1, bytes: 0 } } else { node.expanded });
         if so_far.values > MAX_VALUES || so_far.bytes > MAX_EXPANDED_BYTES {
             let what = format!(
                 "with its aliases followed, this file has over {MAX_VALUES} values or {} MiB",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use opentelemetry::{Key, KeyValue, Value};
-use warmline_core::store::{Profile, Series};
+use warmline_core::store::{Descriptor, Series};
 use warmline_declarations::{OVERFLOW, Section};
 
 /// The attribute keys of one metric.
@@ -16,7 +16,7 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    pub(crate) fn of(Profile { declaration, shape, .. }: &Profile) -> Self {
+    pub(crate) fn of(Descriptor { declaration, shape, .. }: &Descriptor) -> Self {
         let keys = shape.dimensions.iter().map(|name| Key::from(Arc::<str>::from(&**name)));
         let mut sorted: Vec<_> = keys.zip(0..).collect();
         sorted.sort();

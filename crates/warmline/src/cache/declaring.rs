@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering;
 
 use opentelemetry::metrics::Meter;
 use warmline_core::console::Throttle;
-use warmline_core::store::{Error, Metric, Profile, Registry};
+use warmline_core::store::{Descriptor, Error, Metric, Registry};
 use warmline_core::sync::lock;
 use warmline_declarations::{Declaration, Fault, Names, faults, shape_of, units};
 
 use super::instruments::{Entry, observe};
 use super::mirror::Mirror;
-use super::{Cache, Parts, streams};
+use super::{Cache, CacheParts, streams};
 
 #[derive(Default)]
 pub(super) struct Declaring {
@@ -58,14 +58,14 @@ impl Cache {
         if let Some(fault) = declaring.names.claim(&declaration, &shape) {
             return Err(invalid(fault));
         }
-        let profile = Profile {
+        let profile = Descriptor {
             nanos_per_unit: units::nanos_in(&declaration.unit),
             keeps_exemplars: self.parts.keeps_exemplars,
             description: streams::description(&declaration),
             declaration,
             shape,
             clock: self.parts.clock.clone(),
-            taps: self.parts.taps.clone(),
+            tap_factory: self.parts.tap_factory.clone(),
             drops: self.parts.drops.clone(),
             throttle: Throttle::new(),
         };
@@ -119,7 +119,7 @@ impl Cache {
     /// program's callbacks, so a request would wait for them, and a callback that declares a metric
     /// would deadlock.
     pub(crate) fn observe_new_metrics(&self) {
-        let Parts { meter, streams, .. } = &self.parts;
+        let CacheParts { meter, streams, .. } = &self.parts;
         let mut observed = lock(&self.observed);
         for metric in self.metrics().iter().skip(*observed) {
             if !metric.is_histogram() {

@@ -14,7 +14,7 @@ use opentelemetry_sdk::metrics::reader::MetricReader;
 use opentelemetry_sdk::metrics::{
     Aggregation, Instrument, ManualReader, SdkMeterProvider, Temporality,
 };
-use warmline_core::store::{Metric, Profile};
+use warmline_core::store::{Descriptor, Metric};
 use warmline_core::sync::lock;
 
 use super::streams::EXPONENTIAL_SCOPE;
@@ -51,7 +51,7 @@ impl Histograms {
     }
 
     /// The instruments that each of a histogram's values goes to.
-    pub(super) fn instruments(&self, profile: &Profile) -> Instruments {
+    pub(super) fn instruments(&self, profile: &Descriptor) -> Instruments {
         let make = |meter: &Meter, aggregation| {
             meter.f64_histogram(self.streams.prepare(profile, Some(aggregation))).build()
         };

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{AsyncInstrument, Meter};
 use warmline_core::clock::Clock;
-use warmline_core::store::{Exported, Instrument, Metric, Profile, Reading, Series};
+use warmline_core::store::{DataPoint, Descriptor, Exported, Instrument, Metric, Series};
 use warmline_declarations::{Kind, Shape};
 
 use super::attributes::Keys;
@@ -21,7 +21,7 @@ thread_local! {
 }
 
 /// Runs a collection that leaves out the cache's counters and gauges, for a reader that takes them
-/// from [`Metric::readings`]. Passing through the SDK is most of what they would cost it.
+/// from [`Metric::data_points`]. Passing through the SDK is most of what they would cost it.
 pub(crate) fn without_observing<R>(collect: impl FnOnce() -> R) -> R {
     struct Restore;
     impl Drop for Restore {
@@ -64,7 +64,7 @@ pub(super) struct Entry {
 
 impl Entry {
     /// Histograms record into the SDK. The other kinds are kept by their series.
-    pub(super) fn new(profile: Profile, histograms: &Histograms) -> Self {
+    pub(super) fn new(profile: Descriptor, histograms: &Histograms) -> Self {
         let is_histogram = profile.declaration.kind == Kind::Histogram;
         let mirror = Arc::<OnceLock<_>>::default();
         let instrument = OtelInstrument {
@@ -91,7 +91,7 @@ impl Entry {
             Arc::new(MirroredHistogram { mirror: mirror.clone(), instrument: OnceLock::new() });
         let _ = self.mirror.set(mirrored.clone());
         mirror.make(move |meter| {
-            let Profile { declaration, shape, description, .. } = &*metric.profile;
+            let Descriptor { declaration, shape, description, .. } = &*metric.profile;
             let histogram = meter
                 .f64_histogram(name)
                 .with_unit(declaration.unit.clone())
@@ -109,13 +109,13 @@ pub(super) fn observe(metric: &Arc<Metric>, meter: &Meter, name: String) {
             return;
         }
         let Some(metric) = weak.upgrade() else { return };
-        for Reading { series, value } in metric.readings() {
+        for DataPoint { series, value } in metric.data_points() {
             if let Some(observed) = Observed::of(&series) {
                 observer.observe(value, &observed.attributes);
             }
         }
     };
-    let Profile { declaration, description, .. } = &*metric.profile;
+    let Descriptor { declaration, description, .. } = &*metric.profile;
     macro_rules! build {
         ($make:ident) => {{
             let builder = meter.$make(name).with_unit(declaration.unit.clone());

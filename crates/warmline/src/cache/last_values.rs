@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use opentelemetry::KeyValue;
 use warmline_core::drops::Reason;
-use warmline_core::store::Profile;
+use warmline_core::store::Descriptor;
 use warmline_core::sync::lock;
 
 use super::{Cache, Total};
@@ -16,7 +16,7 @@ const MAX_LAST_VALUES: usize = 100_000;
 #[derive(Debug)]
 #[cfg_attr(not(any(feature = "otlp-http", feature = "otlp-grpc")), allow(dead_code))]
 pub(crate) struct LastValue {
-    pub(crate) profile: Arc<Profile>,
+    pub(crate) profile: Arc<Descriptor>,
     pub(crate) ended_at: SystemTime,
     pub(crate) counted: Counted,
 }

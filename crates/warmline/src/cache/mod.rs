@@ -36,7 +36,9 @@ pub(crate) use totals::{Total, totals};
 pub(crate) use unloading::HoldsSeries;
 use warmline_core::clock::Clock;
 use warmline_core::drops::{Drops, Reason};
-use warmline_core::store::{Binding, Error, Feed, Metric, Profile, Registry, Taps, position};
+use warmline_core::store::{
+    Binding, Descriptor, Error, Feed, Metric, Registry, TapFactory, position,
+};
 use warmline_core::sync::lock;
 use warmline_declarations::spelling::likely;
 use warmline_declarations::{Declaration, Declarations, Kind, View};
@@ -46,10 +48,10 @@ use crate::torchserve;
 const MAX_AUTO_DETECTED: usize = 1000;
 
 /// What a cache is made of.
-pub(crate) struct Parts {
+pub(crate) struct CacheParts {
     pub(crate) meter: Meter,
     pub(crate) streams: Streams,
-    pub(crate) taps: Option<Arc<dyn Taps>>,
+    pub(crate) tap_factory: Option<Arc<dyn TapFactory>>,
     pub(crate) drops: Arc<Drops>,
     pub(crate) clock: Clock,
     pub(crate) hostname: Arc<str>,
@@ -58,7 +60,7 @@ pub(crate) struct Parts {
 }
 
 pub struct Cache {
-    parts: Parts,
+    parts: CacheParts,
     views: Vec<View>,
     has_frontend_section: bool,
     declared: Mutex<Declared>,
@@ -83,7 +85,7 @@ struct Declared {
 }
 
 impl Cache {
-    pub(crate) fn new(parts: Parts, declarations: Declarations) -> Result<Self, Error> {
+    pub(crate) fn new(parts: CacheParts, declarations: Declarations) -> Result<Self, Error> {
         let (built_in, replaced) = declarations.built_in_and_replaced();
         let cache = Self {
             histograms: Histograms::new(),
@@ -127,7 +129,7 @@ impl Cache {
         let Some(metric) = self.metric(name) else {
             return Feed(None);
         };
-        let Profile { declaration, shape, throttle, .. } = &*metric.profile;
+        let Descriptor { declaration, shape, throttle, .. } = &*metric.profile;
         // The program's own metric may only happen to have the name that we measure under.
         if shape.is_open || self.replaced.iter().any(|replaced| replaced == name) {
             return Feed(None);

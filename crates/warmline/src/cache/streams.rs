@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use opentelemetry::Key;
 use opentelemetry_sdk::metrics::{Aggregation, Instrument, Stream};
 use warmline_core::SCOPE;
-use warmline_core::store::Profile;
+use warmline_core::store::Descriptor;
 use warmline_core::sync::lock;
 use warmline_declarations::naming::is_otel_name;
 use warmline_declarations::{Declaration, Kind, OVERFLOW};
@@ -26,8 +26,8 @@ pub(crate) struct Streams(Arc<Mutex<HashMap<String, Stream>>>);
 
 impl Streams {
     /// Prepares the view of a metric, and returns the name to make its instrument with.
-    pub(super) fn prepare(&self, profile: &Profile, aggregation: Option<Aggregation>) -> String {
-        let Profile { declaration, shape, .. } = profile;
+    pub(super) fn prepare(&self, profile: &Descriptor, aggregation: Option<Aggregation>) -> String {
+        let Descriptor { declaration, shape, .. } = profile;
         // One more for the overflow series, which the cache fills itself. And the SDK keeps a
         // histogram's freed series until its next collection, beside those that took their place.
         let rounds = if declaration.kind == Kind::Histogram { 2 } else { 1 };

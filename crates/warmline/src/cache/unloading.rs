@@ -15,7 +15,7 @@ const MODEL_DIMENSIONS: [&str; 4] = ["model", "ModelName", "model_name", "gen_ai
 
 /// A lookup table of series, which must not keep an unloaded model's alive.
 pub(crate) trait HoldsSeries: Send + Sync {
-    fn let_go(&self);
+    fn clear(&self);
 }
 
 impl Cache {
@@ -27,7 +27,7 @@ impl Cache {
     /// Ends every series of `model`.
     pub fn unload(&self, model: &str) {
         self.revision.fetch_add(1, Ordering::Release);
-        lock(&self.holders).iter().filter_map(Weak::upgrade).for_each(|holder| holder.let_go());
+        lock(&self.holders).iter().filter_map(Weak::upgrade).for_each(|holder| holder.clear());
         // A load's metrics have the name without its secrets.
         let names = [model, &kept_name(model)];
         let mut is_added_up = false;

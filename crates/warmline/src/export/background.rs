@@ -18,17 +18,17 @@ use warmline_core::tracker::LoadView;
 
 use super::files::OutputFile;
 use super::listener;
-use super::logs::Logs;
+use super::logs::LogQueue;
 use super::pipeline::MetricView;
 use super::push::{Pushers, Retries};
 use super::routes::Routes;
-use super::signals::Signals;
 use super::spans::SpanQueue;
+use super::wakeups::Wakeups;
 use crate::InitError;
 use crate::report::Load;
 use crate::settings::Settings;
 use crate::traces::suppress_spans_on_this_thread;
-use crate::wire::outlets::{METRICS_OUT, Outlets, REPORT_OUT};
+use crate::wire::outputs::{METRICS_OUT, Outputs, REPORT_OUT};
 
 /// With nobody scraping, the periodic refresh ends old gauges and logs the count of drops.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(15);
@@ -80,9 +80,9 @@ pub(crate) struct Exports {
     pub(crate) metrics: Arc<MetricView>,
     pub(crate) loads: LoadView,
     pub(crate) spans: SpanQueue,
-    pub(crate) logs: Option<Logs>,
-    pub(crate) signals: Signals,
-    pub(crate) outlets: Arc<Outlets>,
+    pub(crate) logs: Option<LogQueue>,
+    pub(crate) wakeups: Wakeups,
+    pub(crate) outputs: Arc<Outputs>,
     pub(crate) resource: Resource,
 }
 
@@ -131,7 +131,7 @@ impl Background {
                     }
                 };
                 let finished = tokio::time::timeout(limit, all_done).await;
-                exports.outlets.stop_listening();
+                exports.outputs.stop_listening();
                 if finished.is_ok() {
                     let _ = tell_finished.send(());
                 }
@@ -178,10 +178,10 @@ fn spawn_tasks(
     settings: &Settings,
     stop: &Stop,
 ) -> Result<Started, InitError> {
-    let Exports { metrics, loads, signals, outlets, .. } = exports;
+    let Exports { metrics, loads, wakeups, outputs, .. } = exports;
     let prepare = |path: &Option<_>, variable| {
         let prepare =
-            |path: &PathBuf| OutputFile::prepare(path, variable, outlets, metrics.drops());
+            |path: &PathBuf| OutputFile::prepare(path, variable, outputs, metrics.drops());
         path.as_ref().map(prepare).transpose()
     };
     // All that can fail comes first, so that a failed start writes and sends nothing.
@@ -192,11 +192,11 @@ fn spawn_tasks(
 
     let mut earlier_loads = Vec::new();
     if let Some(file) = report {
-        outlets.add_file(REPORT_OUT, file.path.clone());
+        outputs.add_file(REPORT_OUT, file.path.clone());
         earlier_loads = file.earlier_loads();
         tasks.spawn(file.keep_report(
             loads.clone(),
-            signals.timeline_changed.clone(),
+            wakeups.timeline_changed.clone(),
             stop.clone(),
         ));
     }
@@ -207,7 +207,7 @@ fn spawn_tasks(
         }
     };
     if let Some(file) = scrape {
-        outlets.add_file(METRICS_OUT, file.path.clone());
+        outputs.add_file(METRICS_OUT, file.path.clone());
         tasks.spawn(file.write_metrics_at_exit(metrics.clone(), stop.clone(), pushed));
     } else {
         tasks.spawn(pushed);
@@ -217,9 +217,9 @@ fn spawn_tasks(
     let routes = Routes::new(metrics.clone(), loads.clone());
     let address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
     if let Some(listener) = listener {
-        outlets.listen(listener);
+        outputs.listen(listener);
         let names = address.and_then(|address| listener::LocalNames::of(address, &settings.listen));
-        tokio::spawn(listener::serve(outlets.clone(), routes.clone(), names));
+        tokio::spawn(listener::serve(outputs.clone(), routes.clone(), names));
     }
     Ok(Started { routes, address, earlier_loads })
 }

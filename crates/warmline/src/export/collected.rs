@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use opentelemetry_sdk::metrics::data::ResourceMetrics;
 use prometheus::proto::MetricFamily;
-use warmline_core::store::Profile;
+use warmline_core::store::Descriptor;
 
 use crate::cache::{LastValue, Total};
 
@@ -28,7 +28,7 @@ pub(crate) struct Collected {
 #[derive(Debug)]
 #[cfg_attr(not(any(feature = "otlp-http", feature = "otlp-grpc")), allow(dead_code))]
 pub(crate) struct HistogramTotals {
-    pub(crate) profile: Arc<Profile>,
+    pub(crate) profile: Arc<Descriptor>,
     pub(crate) series: Vec<Total>,
 }
 

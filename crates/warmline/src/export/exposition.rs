@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use prometheus::proto::{self, MetricType};
 use warmline_core::drops::{Drops, Reason};
-use warmline_core::store::{Exemplar, Metric, Profile, Reading};
+use warmline_core::store::{DataPoint, Descriptor, Exemplar, Metric};
 use warmline_declarations::naming::{prometheus_label, sample_names};
 use warmline_declarations::{Kind, OVERFLOW};
 
@@ -42,7 +42,7 @@ pub(crate) struct Scrape {
 /// no other metric's name. Renaming a counter would break its queries, and TorchServe's don't fit.
 pub(super) fn suits_open_metrics(metrics: &[Arc<Metric>], families: &[&Family]) -> bool {
     let mut is_counter = HashMap::new();
-    for Profile { declaration, shape, .. } in metrics.iter().map(|metric| &*metric.profile) {
+    for Descriptor { declaration, shape, .. } in metrics.iter().map(|metric| &*metric.profile) {
         if !shape.dropped {
             is_counter.insert(&*shape.prometheus_name, declaration.kind == Kind::Counter);
         }
@@ -78,7 +78,7 @@ pub(super) struct Exposition<'a> {
 }
 
 /// The names of a histogram's or a summary's samples, each `None` if it is not wanted.
-struct Parts {
+struct SampleNames {
     spread: Option<String>,
     sum: Option<String>,
     count: Option<String>,
@@ -105,12 +105,12 @@ impl<'a> Exposition<'a> {
         sample_names(name, has_parts).any(|sample| self.wants(&sample))
     }
 
-    fn parts(&self, name: &str, spread: &str) -> Parts {
+    fn parts(&self, name: &str, spread: &str) -> SampleNames {
         let part = |suffix| {
             let part = format!("{name}{suffix}");
             (self.wants(name) || self.wants(&part)).then_some(part)
         };
-        Parts { spread: part(spread), sum: part("_sum"), count: part("_count") }
+        SampleNames { spread: part(spread), sum: part("_sum"), count: part("_count") }
     }
 
     /// Writes a metric of the cache.
@@ -118,19 +118,19 @@ impl<'a> Exposition<'a> {
         if !self.wants_any(&metric.profile.shape.prometheus_name, metric.is_histogram()) {
             return;
         }
-        if metric.is_histogram() { self.add_totals(metric) } else { self.add_readings(metric) }
+        if metric.is_histogram() { self.add_totals(metric) } else { self.add_data_points(metric) }
     }
 
-    fn add_readings(&mut self, metric: &Metric) {
+    fn add_data_points(&mut self, metric: &Metric) {
         let (profile, shape) = (&metric.profile, &metric.profile.shape);
         let name = &shape.prometheus_name;
         let kind = if profile.declaration.kind == Kind::Counter { "counter" } else { "gauge" };
-        let readings = metric.readings();
-        if readings.is_empty() || !self.begin(name, &profile.description, kind) {
+        let data_points = metric.data_points();
+        if data_points.is_empty() || !self.begin(name, &profile.description, kind) {
             return;
         }
         let keys: Vec<_> = shape.dimensions.iter().map(|key| prometheus_label(key)).collect();
-        for Reading { series, value } in readings {
+        for DataPoint { series, value } in data_points {
             if series.is_overflow() {
                 self.set_labels([(prometheus_label(OVERFLOW), "true")]);
             } else if shape.is_open {
@@ -217,7 +217,12 @@ impl<'a> Exposition<'a> {
     }
 
     /// Each series has its own bounds, as two scopes may give one name different ones.
-    fn foreign_histogram(&mut self, parts: &Parts, series: &proto::Metric, spelling: Spelling) {
+    fn foreign_histogram(
+        &mut self,
+        parts: &SampleNames,
+        series: &proto::Metric,
+        spelling: Spelling,
+    ) {
         let histogram = series.get_histogram();
         let count = histogram.get_sample_count();
         let buckets = finite_buckets(series).map(|own| (own.upper_bound(), own.cumulative_count()));
@@ -226,7 +231,7 @@ impl<'a> Exposition<'a> {
         self.distribution(parts, buckets, histogram.get_sample_sum(), count);
     }
 
-    fn foreign_summary(&mut self, parts: &Parts, summary: &proto::Summary) {
+    fn foreign_summary(&mut self, parts: &SampleNames, summary: &proto::Summary) {
         let quantiles = summary.get_quantile().iter();
         let quantiles = quantiles.map(|at| (format!("quantile=\"{}\"", at.quantile()), at.value()));
         self.distribution(parts, quantiles, summary.sample_sum(), summary.sample_count());
@@ -235,7 +240,7 @@ impl<'a> Exposition<'a> {
     /// `spread` has each bucket's or quantile's label, and its value.
     fn distribution(
         &mut self,
-        parts: &Parts,
+        parts: &SampleNames,
         spread: impl Iterator<Item = (impl AsRef<str>, f64)>,
         sum: f64,
         count: u64,
@@ -246,7 +251,7 @@ impl<'a> Exposition<'a> {
         self.sum_and_count(parts, sum, count);
     }
 
-    fn sum_and_count(&mut self, parts: &Parts, sum: f64, count: u64) {
+    fn sum_and_count(&mut self, parts: &SampleNames, sum: f64, count: u64) {
         if let Some(name) = &parts.sum {
             self.sample(name, "", sum);
         }

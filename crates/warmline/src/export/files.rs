@@ -18,7 +18,7 @@ use super::exposition::Format;
 use super::pipeline::MetricView;
 use crate::InitError;
 use crate::report::{Load, Report};
-use crate::wire::outlets::Outlets;
+use crate::wire::outputs::Outputs;
 
 /// How far behind the report can be when a process is killed in a long phase.
 const PROGRESS_INTERVAL: std::time::Duration = std::time::Duration::from_secs(1);
@@ -31,7 +31,7 @@ pub(super) struct OutputFile {
     draft: Option<PathBuf>,
     /// The variable that names the file, by which a child can take it over.
     variable: &'static str,
-    outlets: Arc<Outlets>,
+    outputs: Arc<Outputs>,
     drops: Arc<Drops>,
 }
 
@@ -40,14 +40,14 @@ impl OutputFile {
     pub(super) fn prepare(
         path: &Path,
         variable: &'static str,
-        outlets: &Arc<Outlets>,
+        outputs: &Arc<Outputs>,
         drops: &Arc<Drops>,
     ) -> Result<Self, InitError> {
         let file = |path, draft| Self {
             path,
             draft,
             variable,
-            outlets: outlets.clone(),
+            outputs: outputs.clone(),
             drops: drops.clone(),
         };
         let prepare = || {
@@ -86,7 +86,7 @@ impl OutputFile {
 
     /// Writes nothing once a child has taken the file over.
     async fn replace(&self, text: impl FnOnce() -> String + Send + 'static) {
-        if self.outlets.is_lent(self.variable) {
+        if self.outputs.is_lent(self.variable) {
             return;
         }
         let file = self.clone();

@@ -7,12 +7,12 @@ use warmline_core::sync::lock;
 
 #[derive(Debug, Default)]
 pub(super) struct Flushes {
-    counts: Mutex<Counts>,
+    tickets: Mutex<Tickets>,
     served_more: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct Counts {
+struct Tickets {
     asked: u64,
     served: u64,
 }
@@ -20,27 +20,28 @@ struct Counts {
 impl Flushes {
     /// Whether a round of sending that began after this call went through within `timeout`.
     pub(super) fn wait(&self, wake_sender: impl FnOnce(), timeout: Duration) -> bool {
-        let mut counts = lock(&self.counts);
-        counts.asked += 1;
-        let ticket = counts.asked;
+        let mut tickets = lock(&self.tickets);
+        tickets.asked += 1;
+        let ticket = tickets.asked;
         wake_sender();
-        let waited =
-            self.served_more.wait_timeout_while(counts, timeout, |counts| counts.served < ticket);
+        let waited = self
+            .served_more
+            .wait_timeout_while(tickets, timeout, |tickets| tickets.served < ticket);
         waited.is_ok_and(|(_, wait)| !wait.timed_out())
     }
 
     /// The last ticket that a round serves if it begins now.
     pub(super) fn asked(&self) -> u64 {
-        lock(&self.counts).asked
+        lock(&self.tickets).asked
     }
 
     pub(super) fn serve(&self, ticket: u64) {
-        lock(&self.counts).served = ticket;
+        lock(&self.tickets).served = ticket;
         self.served_more.notify_all();
     }
 
     pub(super) fn is_awaited(&self) -> bool {
-        let counts = lock(&self.counts);
-        counts.served < counts.asked
+        let tickets = lock(&self.tickets);
+        tickets.served < tickets.asked
     }
 }

@@ -26,7 +26,7 @@ pub(crate) enum Lane {
 
 /// What the items are called, and how each way of losing one is counted.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Losses {
+pub(super) struct LossReasons {
     pub(super) items: &'static str,
     pub(super) queue_full: Reason,
     pub(super) export_failed: Reason,
@@ -40,7 +40,7 @@ pub(crate) struct Lanes<T> {
     pub(super) worth_sending: Notify,
     pub(super) flushes: Flushes,
     pub(super) batching: Batching,
-    pub(super) losses: Losses,
+    pub(super) losses: LossReasons,
     pub(super) drops: Arc<Drops>,
 }
 
@@ -76,7 +76,7 @@ impl<T> Queue<T> {
 }
 
 impl<T> Lanes<T> {
-    pub(super) fn new(batching: Batching, losses: Losses, drops: Arc<Drops>) -> Arc<Self> {
+    pub(super) fn new(batching: Batching, losses: LossReasons, drops: Arc<Drops>) -> Arc<Self> {
         Arc::new(Self {
             queues: Mutex::new([Queue::new(), Queue::new()]),
             is_open: AtomicBool::new(false),
@@ -110,7 +110,7 @@ impl<T> Lanes<T> {
         let queue = &mut queues[lane as usize];
         if queue.len() >= room {
             drop(queues);
-            let Losses { items, queue_full, .. } = self.losses;
+            let LossReasons { items, queue_full, .. } = self.losses;
             let message =
                 || format!("{items} are made faster than they can be sent; dropping some");
             return self.drops.report(queue_full, 1, message);

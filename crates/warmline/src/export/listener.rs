@@ -21,7 +21,7 @@ use warmline_core::console;
 use super::routes::{Routes, wrong_host};
 use crate::InitError;
 use crate::settings::Listen;
-use crate::wire::outlets::{Outlets, bind};
+use crate::wire::outputs::{Outputs, bind};
 
 /// Each connection takes a file descriptor from the server's own limit.
 const MAX_CONNECTIONS: usize = 64;
@@ -79,10 +79,10 @@ impl LocalNames {
     }
 }
 
-pub(super) async fn serve(outlets: Arc<Outlets>, routes: Routes, names: Option<LocalNames>) {
+pub(super) async fn serve(outputs: Arc<Outputs>, routes: Routes, names: Option<LocalNames>) {
     let mut connections: VecDeque<Connection> = VecDeque::new();
     loop {
-        let Ok(stream) = outlets.accept().await else {
+        let Ok(stream) = outputs.accept().await else {
             // Out of descriptors, most likely.
             sleep(Duration::from_millis(100)).await;
             continue;

@@ -16,11 +16,11 @@ use warmline_core::timeline::evidence::seconds;
 use warmline_core::timeline::{Attribute, Outcome, ROOT, SpanIndex, Timeline};
 use warmline_core::tracker::Observer;
 
-use super::lanes::{Lane, Lanes, Losses};
+use super::lanes::{Lane, Lanes, LossReasons};
 use crate::settings::otel::Batching;
 use crate::traces::is_our_thread;
 
-const LOSSES: Losses = Losses {
+const LOSSES: LossReasons = LossReasons {
     items: "log records",
     queue_full: Reason::LogRecordQueueFull,
     export_failed: Reason::LogExportFailed,
@@ -28,13 +28,13 @@ const LOSSES: Losses = Losses {
 };
 
 #[derive(Clone, Debug)]
-pub(crate) struct Logs {
+pub(crate) struct LogQueue {
     pub(super) lanes: Arc<Lanes<SdkLogRecord>>,
     provider: SdkLoggerProvider,
     logger: SdkLogger,
 }
 
-impl Logs {
+impl LogQueue {
     pub(crate) fn new(batching: Batching, drops: Arc<Drops>) -> Self {
         let lanes = Lanes::new(batching, LOSSES, drops);
         let provider =
@@ -48,7 +48,7 @@ impl Logs {
     }
 }
 
-impl Observer for Logs {
+impl Observer for LogQueue {
     fn span_ended(&self, load: &Timeline, index: SpanIndex) {
         let span = &load.spans()[index];
         let (length, outcome) = (span.length(Duration::ZERO), span.ending.outcome);

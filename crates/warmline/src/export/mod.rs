@@ -21,8 +21,8 @@ pub(crate) mod programs_spans;
 mod push;
 mod replay;
 pub(crate) mod routes;
-pub(crate) mod signals;
 mod span_data;
 pub(crate) mod spans;
+pub(crate) mod wakeups;
 
 pub use replay::{Undelivered, export_traces, export_traces_patiently, traces_have_a_destination};

@@ -16,7 +16,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 };
 use prometheus::proto::{self, MetricFamily, MetricType};
 use warmline_core::clock::Clock;
-use warmline_core::store::Profile;
+use warmline_core::store::Descriptor;
 
 use super::collected::{Collected, HistogramTotals};
 use super::foreign::{finite_buckets, value_of};
@@ -148,7 +148,7 @@ fn cached_histogram(HistogramTotals { profile, series }: &HistogramTotals, now: 
     cached_metric(profile, histogram_data(profile, series, now))
 }
 
-fn histogram_data(profile: &Profile, series: &[Total], now: u64) -> Data {
+fn histogram_data(profile: &Descriptor, series: &[Total], now: u64) -> Data {
     let aggregation_temporality = CUMULATIVE;
     if profile.shape.is_exponential {
         let data_points = series.iter().map(|total| exponential_point(total, now)).collect();
@@ -160,7 +160,7 @@ fn histogram_data(profile: &Profile, series: &[Total], now: u64) -> Data {
     }
 }
 
-fn cached_metric(profile: &Profile, data: Data) -> Metric {
+fn cached_metric(profile: &Descriptor, data: Data) -> Metric {
     Metric {
         name: profile.shape.name.clone(),
         description: profile.description.clone(),

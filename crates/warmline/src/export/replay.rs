@@ -12,7 +12,7 @@ use super::span_data::span_data;
 use crate::settings::otel::OtelSettings;
 
 /// How long a busy Collector is waited for, for each batch, while a user waits.
-const SHORT_PATIENCE: Duration = Duration::from_secs(10);
+const INTERACTIVE_RETRY_BUDGET: Duration = Duration::from_secs(10);
 
 /// Spans that will not be sent again, and the first reason.
 #[derive(Debug)]
@@ -28,13 +28,13 @@ pub fn traces_have_a_destination() -> bool {
 
 /// Sends each load to where OpenTelemetry's settings say, and waits for the answer.
 pub fn export_traces(loads: &[Timeline]) -> Result<(), String> {
-    export(loads, || Retries::while_busy(SHORT_PATIENCE)).map_err(|lost| lost.why)
+    export(loads, || Retries::while_busy(INTERACTIVE_RETRY_BUDGET)).map_err(|lost| lost.why)
 }
 
 /// As [`export_traces`], but waits up to `budget` for a Collector that is busy or away. Whatever
 /// OTLP allows has then been retried, so the caller must not retry.
-pub fn export_traces_patiently(loads: &[Timeline], patience: Duration) -> Result<(), Undelivered> {
-    export(loads, || Retries::while_it_passes(patience))
+pub fn export_traces_patiently(loads: &[Timeline], budget: Duration) -> Result<(), Undelivered> {
+    export(loads, || Retries::while_transient(budget))
 }
 
 fn export(loads: &[Timeline], retries: impl Fn() -> Retries) -> Result<(), Undelivered> {

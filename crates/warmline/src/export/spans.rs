@@ -18,12 +18,12 @@ use warmline_core::sync::lock;
 use warmline_core::timeline::{ROOT, SpanIndex, Timeline};
 use warmline_core::tracker::Observer;
 
-use super::lanes::{Lane, Lanes, Losses};
+use super::lanes::{Lane, Lanes, LossReasons};
 use super::span_data::{redact, span_data};
 use crate::settings::otel::Batching;
 use crate::traces::HoldSpans;
 
-const LOSSES: Losses = Losses {
+const LOSSES: LossReasons = LossReasons {
     items: "spans",
     queue_full: Reason::SpanQueueFull,
     export_failed: Reason::SpanExportFailed,
@@ -33,10 +33,10 @@ const LOSSES: Losses = Losses {
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
-pub(crate) struct SpanQueue(Arc<Shared>);
+pub(crate) struct SpanQueue(Arc<SpanQueueInner>);
 
 #[derive(Debug)]
-struct Shared {
+struct SpanQueueInner {
     lanes: Arc<Lanes<SpanData>>,
     held: Mutex<HashMap<SpanId, HeldSpan>>,
     /// Whether `held` has anything, so that ordinary spans skip its lock while no load is under
@@ -63,7 +63,7 @@ impl SpanQueue {
         clock: Clock,
         drops: Arc<Drops>,
     ) -> Self {
-        Self(Arc::new(Shared {
+        Self(Arc::new(SpanQueueInner {
             lanes: Lanes::new(batching, LOSSES, drops),
             held: Mutex::default(),
             holds_any: AtomicBool::new(false),

@@ -8,9 +8,9 @@ use crate::cache::Cache;
 
 /// One gauge under both OpenTelemetry's name and TorchServe's. As a rule, at most one of the two is
 /// declared.
-struct Figure([Feed; 2]);
+struct HostGauge([Feed; 2]);
 
-impl Figure {
+impl HostGauge {
     fn new(cache: &Cache, (otel, label): (&str, &str), torchserve: &str) -> Self {
         Self([cache.feed(otel, &[label]), cache.feed(torchserve, &["DeviceId"])])
     }
@@ -41,20 +41,20 @@ impl Figure {
     }
 }
 
-struct SpaceFigures {
-    used: Figure,
-    free: Figure,
-    share: Figure,
+struct SpaceGauges {
+    used: HostGauge,
+    free: HostGauge,
+    share: HostGauge,
 }
 
-impl SpaceFigures {
+impl SpaceGauges {
     fn new(cache: &Cache, otel: &str, [used, free, share]: [&str; 3]) -> Self {
         let [usage, utilization, state] =
             ["usage", "utilization", "state"].map(|last| format!("{otel}.{last}"));
         Self {
-            used: Figure::new(cache, (&usage, &state), used),
-            free: Figure::new(cache, (&usage, &state), free),
-            share: Figure::new(cache, (&utilization, &state), share),
+            used: HostGauge::new(cache, (&usage, &state), used),
+            free: HostGauge::new(cache, (&usage, &state), free),
+            share: HostGauge::new(cache, (&utilization, &state), share),
         }
     }
 
@@ -66,21 +66,21 @@ impl SpaceFigures {
 }
 
 pub(super) struct SystemGauges {
-    cpu: Figure,
-    memory: SpaceFigures,
-    disk: SpaceFigures,
+    cpu: HostGauge,
+    memory: SpaceGauges,
+    disk: SpaceGauges,
 }
 
 impl SystemGauges {
     pub(super) fn new(cache: &Cache) -> Self {
         Self {
-            cpu: Figure::new(cache, ("system.cpu.utilization", ""), "CPUUtilization"),
-            memory: SpaceFigures::new(
+            cpu: HostGauge::new(cache, ("system.cpu.utilization", ""), "CPUUtilization"),
+            memory: SpaceGauges::new(
                 cache,
                 "system.memory",
                 ["MemoryUsed", "MemoryAvailable", "MemoryUtilization"],
             ),
-            disk: SpaceFigures::new(
+            disk: SpaceGauges::new(
                 cache,
                 "system.filesystem",
                 ["DiskUsage", "DiskAvailable", "DiskUtilization"],
@@ -88,7 +88,7 @@ impl SystemGauges {
         }
     }
 
-    pub(super) fn set(&self, sample: &system::Sample) {
+    pub(super) fn set(&self, sample: &system::SystemSample) {
         self.cpu.set_share("", sample.cpu_share);
         self.memory.set(sample.memory);
         self.disk.set(sample.disk);
@@ -97,18 +97,18 @@ impl SystemGauges {
 
 #[cfg(feature = "gpu")]
 pub(super) struct GpuGauges {
-    busy: Figure,
-    memory_used: Figure,
-    memory_share: Figure,
+    busy: HostGauge,
+    memory_used: HostGauge,
+    memory_share: HostGauge,
 }
 
 #[cfg(feature = "gpu")]
 impl GpuGauges {
     pub(super) fn new(cache: &Cache) -> Self {
         Self {
-            busy: Figure::new(cache, ("hw.gpu.utilization", "hw.id"), "GPUUtilization"),
-            memory_used: Figure::new(cache, ("hw.gpu.memory.usage", "hw.id"), "GPUMemoryUsed"),
-            memory_share: Figure::new(
+            busy: HostGauge::new(cache, ("hw.gpu.utilization", "hw.id"), "GPUUtilization"),
+            memory_used: HostGauge::new(cache, ("hw.gpu.memory.usage", "hw.id"), "GPUMemoryUsed"),
+            memory_share: HostGauge::new(
                 cache,
                 ("hw.gpu.memory.utilization", "hw.id"),
                 "GPUMemoryUtilization",
@@ -116,7 +116,7 @@ impl GpuGauges {
         }
     }
 
-    pub(super) fn set(&self, gpu: &super::gpu::Sample) {
+    pub(super) fn set(&self, gpu: &super::gpu::GpuSample) {
         let id = &gpu.id;
         self.busy.set_share(id, gpu.busy_share);
         self.memory_used.set_bytes(id, gpu.memory.map(|memory| memory.used));

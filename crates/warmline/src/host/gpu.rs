@@ -9,7 +9,7 @@ use warmline_core::console;
 use super::Space;
 
 #[derive(Debug)]
-pub(super) struct Sample {
+pub(super) struct GpuSample {
     /// The GPU's index as `nvidia-smi` has it, and after a colon that of a MIG instance.
     pub(super) id: String,
     pub(super) busy_share: Option<f64>,
@@ -69,7 +69,7 @@ impl Gpus {
         Self { nvml, visible, warned }
     }
 
-    pub(super) fn sample(&mut self) -> Vec<Sample> {
+    pub(super) fn sample(&mut self) -> Vec<GpuSample> {
         let (Some(nvml), warned) = (&self.nvml, &mut self.warned) else {
             return Vec::new();
         };
@@ -79,7 +79,7 @@ impl Gpus {
                 Some(instance) => format!("{}:{instance}", gpu.index),
                 None => gpu.index.to_string(),
             };
-            let mut sample = Sample { id, busy_share: None, memory: None };
+            let mut sample = GpuSample { id, busy_share: None, memory: None };
             if let Some(device) = answer(warned, "devices", gpu.device(nvml)) {
                 // NVML has no utilization for an instance.
                 if gpu.instance.is_none() {

@@ -9,7 +9,7 @@ use warmline_core::usage::{Cgroup, MemoryLimit};
 use super::Space;
 
 #[derive(Debug)]
-pub(super) struct Sample {
+pub(super) struct SystemSample {
     pub(super) cpu_share: Option<f64>,
     pub(super) memory: Option<Space>,
     pub(super) disk: Option<Space>,
@@ -31,10 +31,10 @@ impl System {
         Self { cgroup: Cgroup::of_process(), last_cpu: None }
     }
 
-    pub(super) fn sample(&mut self) -> Sample {
+    pub(super) fn sample(&mut self) -> SystemSample {
         let now = self.read_cpu();
         let before = std::mem::replace(&mut self.last_cpu, now);
-        Sample {
+        SystemSample {
             cpu_share: before.zip(now).and_then(|(before, now)| cpu_share(before, now)),
             memory: self.memory(),
             disk: rustix::fs::statvfs("/").ok().map(|disk| Space {

@@ -37,20 +37,20 @@ pub(crate) struct LoadMetrics {
     /// The levels of a `serving::Model`, which `unload` ends.
     request_levels: [Feed; 2],
     clock: Clock,
-    state: Mutex<State>,
+    state: Mutex<GaugeState>,
 }
 
 #[derive(Default)]
-struct State {
+struct GaugeState {
     /// The model of each open load.
     loading: HashMap<Ids, String>,
     ready: HashSet<String>,
     /// The gauges' series of open phases and of recent loads, kept so that they can be ended.
     open_phases: Vec<Arc<Series>>,
-    recent: Vec<Recent>,
+    recent: Vec<RecentLoad>,
 }
 
-struct Recent {
+struct RecentLoad {
     model: String,
     ended_at: Instant,
     replaced: bool,
@@ -86,7 +86,7 @@ impl LoadMetrics {
     }
 
     /// A model has a `model.ready` for as long as anything else is known of it.
-    fn update_ready(&self, state: &State, model: &str) {
+    fn update_ready(&self, state: &GaugeState, model: &str) {
         let is_ready = state.ready.contains(model);
         let is_known = is_ready
             || state.loading.values().any(|loading| loading == model)
@@ -99,7 +99,7 @@ impl LoadMetrics {
     }
 
     /// Observes a load that has just ended.
-    fn record(&self, state: &mut State, load: &Timeline) {
+    fn record(&self, state: &mut GaugeState, load: &Timeline) {
         let (model, outcome) = (&*load.model, load.root().ending.outcome);
         let total = load.total(Duration::ZERO);
         // The label also tells loads apart, so it needs a value even where no trace is known.
@@ -135,7 +135,7 @@ impl LoadMetrics {
         for old in state.recent.iter_mut().filter(|old| old.model == model) {
             old.replaced = true;
         }
-        state.recent.push(Recent {
+        state.recent.push(RecentLoad {
             model: model.into(),
             ended_at: self.clock.now(),
             replaced: false,
@@ -144,26 +144,26 @@ impl LoadMetrics {
         });
     }
 
-    fn evict_oldest_past_load(&self, state: &mut State) {
-        let is_past = |load: &Recent| load.replaced || load.failed;
+    fn evict_oldest_past_load(&self, state: &mut GaugeState) {
+        let is_past = |load: &RecentLoad| load.replaced || load.failed;
         if state.recent.iter().filter(|load| is_past(load)).count() <= MAX_PAST_LOADS {
             return;
         }
         if let Some(oldest) = state.recent.iter().position(is_past) {
-            let Recent { model, series, .. } = state.recent.remove(oldest);
+            let RecentLoad { model, series, .. } = state.recent.remove(oldest);
             self.end(series, state);
             self.update_ready(state, &model);
         }
     }
 
-    fn drop_recent(&self, state: &mut State, is_over: impl Fn(&Recent) -> bool) {
+    fn drop_recent(&self, state: &mut GaugeState, is_over: impl Fn(&RecentLoad) -> bool) {
         let (over, kept): (Vec<_>, _) = state.recent.drain(..).partition(is_over);
         state.recent = kept;
         self.end(over.into_iter().flat_map(|load| load.series).collect(), state);
     }
 
     /// Ends those of `series` that are no longer held. A view can make two loads share one.
-    fn end(&self, mut series: Vec<Arc<Series>>, state: &State) {
+    fn end(&self, mut series: Vec<Arc<Series>>, state: &GaugeState) {
         if series.is_empty() {
             return;
         }

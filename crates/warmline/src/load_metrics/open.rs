@@ -19,7 +19,7 @@ pub(super) struct OpenPhases {
 
 /// One phase of one model, over all its spans.
 #[derive(Default)]
-struct Phase {
+struct OpenPhase {
     /// The age of the phase's oldest open span. With none, the phase is over.
     elapsed: Option<Duration>,
     bytes_done: Option<f64>,
@@ -29,7 +29,7 @@ struct Phase {
     lacks_a_size: bool,
 }
 
-impl Phase {
+impl OpenPhase {
     fn is_open_for(&mut self, age: Duration) {
         self.elapsed = self.elapsed.max(Some(age));
     }
@@ -79,7 +79,11 @@ impl OpenPhases {
 
 /// Adds a load's spans to `phases`, which is keyed by model and phase. Finished files still count,
 /// so that progress never falls.
-fn add_phases<'a>(phases: &mut HashMap<[&'a str; 2], Phase>, load: &'a Timeline, now: Duration) {
+fn add_phases<'a>(
+    phases: &mut HashMap<[&'a str; 2], OpenPhase>,
+    load: &'a Timeline,
+    now: Duration,
+) {
     let mut is_in_a_phase = false;
     for span in load.spans() {
         let Some(name) = &span.phase else { continue };

@@ -14,7 +14,7 @@ use warmline_core::render::explain::activity;
 use warmline_core::render::hints::hints;
 use warmline_core::render::lanes::lanes;
 use warmline_core::render::outline::{
-    Digits, Verdict, is_reload, percent, server, unexplained, verdict,
+    Digits, OutcomeWords, is_reload, outcome_words, percent, server, unexplained,
 };
 use warmline_core::render::rows::{self, Row};
 use warmline_core::render::whereabouts::{name, place, signs_of_progress, stall_heading};
@@ -159,7 +159,7 @@ fn stack(process: &ProcessState, is_open: bool) -> Markup {
 }
 
 fn headline(load: &Timeline, now: Duration) -> Markup {
-    let Verdict { word, link, bound } = verdict(load);
+    let OutcomeWords { word, link, bound } = outcome_words(load);
     html! {
         span.verdict.(load.root().ending.outcome.as_str()) {
             (word)

@@ -94,7 +94,7 @@ impl fmt::Debug for HttpMeters {
 }
 
 #[derive(Debug)]
-enum Protocol {
+enum RequestProtocol {
     Http(Option<Route>),
     Grpc(Call),
 }
@@ -105,7 +105,7 @@ pub(super) struct Exchange {
     start: Instant,
     method: usize,
     scheme: usize,
-    protocol: Protocol,
+    protocol: RequestProtocol,
     model: Option<Model>,
     status: Option<StatusCode>,
     span: Span,
@@ -120,12 +120,12 @@ impl Exchange {
         let scheme = usize::from(request.uri().scheme_str() == Some("https"));
         let start = meters.inputs.clock.now();
         let protocol = match Call::of(request) {
-            Some(call) => Protocol::Grpc(call),
-            None => Protocol::Http(Route::of(request, meters.routes.as_ref())),
+            Some(call) => RequestProtocol::Grpc(call),
+            None => RequestProtocol::Http(Route::of(request, meters.routes.as_ref())),
         };
         let span = span::begin(&meters.inputs, request.headers(), || match &protocol {
-            Protocol::Grpc(call) => span::of_grpc(call.method()),
-            Protocol::Http(route) => {
+            RequestProtocol::Grpc(call) => span::of_grpc(call.method()),
+            RequestProtocol::Http(route) => {
                 let route = route.as_ref().map(Route::template);
                 span::of_http(METHODS[method], SCHEMES[scheme], route, request.uri().path())
             }
@@ -166,7 +166,7 @@ impl Exchange {
     pub(super) fn respond<B>(&mut self, response: &Response<B>) -> bool {
         let status = *self.status.insert(response.status());
         self.model = response.extensions().get::<Model>().cloned();
-        if let Protocol::Grpc(call) = &mut self.protocol {
+        if let RequestProtocol::Grpc(call) = &mut self.protocol {
             call.read_status(response.headers());
             return status == StatusCode::OK && !call.has_status();
         }
@@ -177,11 +177,11 @@ impl Exchange {
 
     /// Whether the response goes on after its data.
     pub(super) fn awaits_trailers(&self) -> bool {
-        matches!(self.protocol, Protocol::Grpc(_))
+        matches!(self.protocol, RequestProtocol::Grpc(_))
     }
 
     pub(super) fn read_trailers(&mut self, trailers: &HeaderMap) {
-        if let Protocol::Grpc(call) = &mut self.protocol {
+        if let RequestProtocol::Grpc(call) = &mut self.protocol {
             call.read_status(trailers);
         }
     }
@@ -253,8 +253,8 @@ impl Drop for Exchange {
         let time = self.meters.inputs.clock.since(self.start);
         let model = self.model.as_ref().or(self.meters.model.as_ref()).map_or("", Model::label);
         match &self.protocol {
-            Protocol::Http(route) => self.record_http(route.as_ref(), model, time),
-            Protocol::Grpc(call) => self.record_grpc(call, model, time),
+            RequestProtocol::Http(route) => self.record_http(route.as_ref(), model, time),
+            RequestProtocol::Grpc(call) => self.record_grpc(call, model, time),
         }
         self.meters.step_active(self.method, self.scheme, -1.0);
     }

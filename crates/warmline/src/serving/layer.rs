@@ -46,25 +46,25 @@ const SCRAPES_AND_PROBES: [&str; 17] = [
 ///     .layer(RequestLayer::new().model(Model::new("minilm")));
 /// ```
 #[derive(Clone, Debug)]
-pub struct RequestLayer(Arc<Shared>);
+pub struct RequestLayer(Arc<LayerInner>);
 
 /// The layer's options and meters, made once, as axum applies a layer again for each connection.
 #[derive(Debug)]
-struct Shared {
-    options: Options,
+struct LayerInner {
+    options: LayerOptions,
     meters: OnceRunning<Arc<HttpMeters>>,
 }
 
 #[derive(Clone, Debug)]
-struct Options {
+struct LayerOptions {
     model: Option<Model>,
     ignored: Vec<String>,
     routes: Option<RouteFinder>,
 }
 
-impl Shared {
+impl LayerInner {
     fn meters(&self) -> Option<&Arc<HttpMeters>> {
-        let Options { model, routes, .. } = &self.options;
+        let LayerOptions { model, routes, .. } = &self.options;
         self.meters.get(|inputs| Arc::new(HttpMeters::new(inputs, model.clone(), routes.clone())))
     }
 
@@ -80,14 +80,14 @@ impl RequestLayer {
     /// A layer with no `model` label.
     pub fn new() -> Self {
         let ignored = SCRAPES_AND_PROBES.map(String::from).into();
-        Self::with(Options { model: None, ignored, routes: None })
+        Self::with(LayerOptions { model: None, ignored, routes: None })
     }
 
     /// Labels requests with this model. In a server of several, a handler puts its [`Model`] in the
     /// response's extensions instead.
     #[must_use]
     pub fn model(self, model: Model) -> Self {
-        Self::with(Options { model: Some(model), ..self.0.options.clone() })
+        Self::with(LayerOptions { model: Some(model), ..self.0.options.clone() })
     }
 
     /// Leaves out one more path. A gRPC method's is `/package.Service/Method`.
@@ -113,11 +113,14 @@ impl RequestLayer {
     where
         F: for<'a> Fn(&'a Extensions, &'a Uri) -> Option<&'a str> + Send + Sync + 'static,
     {
-        Self::with(Options { routes: Some(RouteFinder(Arc::new(find))), ..self.0.options.clone() })
+        Self::with(LayerOptions {
+            routes: Some(RouteFinder(Arc::new(find))),
+            ..self.0.options.clone()
+        })
     }
 
-    fn with(options: Options) -> Self {
-        let shared = Shared { options, meters: OnceRunning::new() };
+    fn with(options: LayerOptions) -> Self {
+        let shared = LayerInner { options, meters: OnceRunning::new() };
         // Make the meters now, as a test's recorder is in scope here and not on the server's
         // threads.
         shared.meters();
@@ -143,7 +146,7 @@ impl<S> Layer<S> for RequestLayer {
 #[derive(Clone, Debug)]
 pub struct RequestService<S> {
     inner: S,
-    shared: Arc<Shared>,
+    shared: Arc<LayerInner>,
 }
 
 impl<S, In, Out> Service<Request<In>> for RequestService<S>

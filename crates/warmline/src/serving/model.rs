@@ -28,10 +28,10 @@ use crate::torchserve::RequestMeters;
 /// # assert_eq!(recorder.value("model.requests", &[("outcome", "ok")]), Some(1.0));
 /// ```
 #[derive(Clone, Debug)]
-pub struct Model(Arc<Inner>);
+pub struct Model(Arc<ModelInner>);
 
 #[derive(Debug)]
-struct Inner {
+struct ModelInner {
     labels: Labels,
     meters: OnceRunning<Meters>,
 }
@@ -140,7 +140,7 @@ impl Model {
     }
 
     fn with(labels: Labels) -> Self {
-        let model = Self(Arc::new(Inner { labels, meters: OnceRunning::new() }));
+        let model = Self(Arc::new(ModelInner { labels, meters: OnceRunning::new() }));
         // An autoscaler should see an empty queue before the first request, and not a gap.
         model.meters();
         model

@@ -10,7 +10,7 @@ use warmline_core::console;
 use warmline_core::secrets::pairs;
 use warmline_core::sync::lock;
 
-use crate::env::Typed;
+use crate::env::RawSetting;
 
 /// Warns once for each message, as a variable that applies to every signal is read for each of
 /// them.
@@ -26,15 +26,15 @@ pub(super) fn ignore(place: &str, problem: impl Display) {
 }
 
 pub(super) fn parsed<T>(
-    value: Option<Typed>,
+    value: Option<RawSetting>,
     parse: impl FnOnce(&str) -> Result<T, String>,
 ) -> Option<T> {
-    let Typed { place, text } = value?;
+    let RawSetting { place, text } = value?;
     parse(&text).inspect_err(|problem| ignore(&place, problem)).ok()
 }
 
 /// Reads `true` or `false`. The specification allows no other spelling, such as `1`.
-pub(super) fn flag(value: Option<Typed>) -> Option<bool> {
+pub(super) fn flag(value: Option<RawSetting>) -> Option<bool> {
     parsed(value, |text| {
         text.to_ascii_lowercase()
             .parse()
@@ -42,7 +42,7 @@ pub(super) fn flag(value: Option<Typed>) -> Option<bool> {
     })
 }
 
-pub(super) fn whole_number(value: Option<Typed>) -> Option<u32> {
+pub(super) fn whole_number(value: Option<RawSetting>) -> Option<u32> {
     parsed(value, |text| {
         text.parse()
             .map_err(|_| format!("`{text}` is not a whole number (times are in milliseconds)"))
@@ -50,12 +50,12 @@ pub(super) fn whole_number(value: Option<Typed>) -> Option<u32> {
 }
 
 /// Reads a delay or a size. Zero leaves the default, as no delay or queue works at zero.
-pub(super) fn number(value: Option<Typed>, default: u64) -> u64 {
+pub(super) fn number(value: Option<RawSetting>, default: u64) -> u64 {
     whole_number(value).filter(|&number| number > 0).map_or(default, u64::from)
 }
 
 /// Reads a timeout. Zero means no limit, and becomes the longest that can be set, 49 days.
-pub(super) fn timeout(value: Option<Typed>, default_millis: u32) -> Duration {
+pub(super) fn timeout(value: Option<RawSetting>, default_millis: u32) -> Duration {
     match whole_number(value).unwrap_or(default_millis) {
         0 => Duration::from_millis(u32::MAX.into()),
         millis => Duration::from_millis(millis.into()),
@@ -63,8 +63,11 @@ pub(super) fn timeout(value: Option<Typed>, default_millis: u32) -> Duration {
 }
 
 /// The supported words in a list, or `None` if it has none.
-pub(super) fn words(list: Option<Typed>, supported: &[&'static str]) -> Option<Vec<&'static str>> {
-    let Typed { place, text } = list?;
+pub(super) fn words(
+    list: Option<RawSetting>,
+    supported: &[&'static str],
+) -> Option<Vec<&'static str>> {
+    let RawSetting { place, text } = list?;
     let mut found = Vec::new();
     for word in text.split(',') {
         match supported.iter().find(|known| known.eq_ignore_ascii_case(word.trim())) {
@@ -78,13 +81,16 @@ pub(super) fn words(list: Option<Typed>, supported: &[&'static str]) -> Option<V
     if found.is_empty() { None } else { Some(found) }
 }
 
-pub(super) fn word(value: Option<Typed>, supported: &[&'static str]) -> Option<&'static str> {
+pub(super) fn word(value: Option<RawSetting>, supported: &[&'static str]) -> Option<&'static str> {
     words(value, supported)?.first().copied()
 }
 
 /// The entries of a `name=value,…` list that `read` takes. No warning quotes one: it may be secret.
-pub(super) fn entries<T>(list: Option<Typed>, read: impl Fn(&str, &str) -> Option<T>) -> Vec<T> {
-    let Some(Typed { place, text }) = list else {
+pub(super) fn entries<T>(
+    list: Option<RawSetting>,
+    read: impl Fn(&str, &str) -> Option<T>,
+) -> Vec<T> {
+    let Some(RawSetting { place, text }) = list else {
         return Vec::new();
     };
     let mut entries = Vec::new();

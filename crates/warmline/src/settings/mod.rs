@@ -15,7 +15,7 @@ use warmline_declarations::{Declarations, View, read_file};
 
 use self::config_file::Configuration;
 use crate::InitError;
-use crate::env::{Env, Typed, parse_flag};
+use crate::env::{Env, RawSetting, parse_flag};
 use crate::torchserve::{self, Mode, Properties};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9464";
@@ -63,7 +63,7 @@ pub(crate) enum Listen {
 }
 
 impl Listen {
-    fn from(Typed { place, text }: Typed) -> Result<Self, InitError> {
+    fn from(RawSetting { place, text }: RawSetting) -> Result<Self, InitError> {
         if parse_flag(&text) == Some(false) && text != "0" {
             return Ok(Self::Off);
         }
@@ -114,8 +114,7 @@ impl Settings {
         let torchserve = torchserve.as_ref();
         let property = |key| torchserve.map_or(Ok(None), |file| file.get(key));
         let property_flag = |key| torchserve.map_or(Ok(None), |file| file.flag(key));
-        let typed =
-            |name, key| env.get(name).map_or_else(|| property(key), |typed| Ok(Some(typed)));
+        let raw = |name, key| env.get(name).map_or_else(|| property(key), |raw| Ok(Some(raw)));
 
         let metrics_config =
             match (path(choices.metrics_config, "WARMLINE_METRICS_CONFIG"), torchserve) {
@@ -149,7 +148,7 @@ impl Settings {
             console::warn(format!("leaving {address} to the server's own exporter; set --listen"));
         }
         let wanted_address = configuration.prometheus_address.take().map(Listen::Wanted);
-        let chosen_address = choices.listen.map(|text| Typed { place: "listen".into(), text });
+        let chosen_address = choices.listen.map(|text| RawSetting { place: "listen".into(), text });
         let default_address =
             if choices.is_supervisor { SUPERVISORS_ADDRESS } else { DEFAULT_ADDRESS };
         let given_address = chosen_address.or_else(|| env.get("WARMLINE_LISTEN"));
@@ -171,14 +170,14 @@ impl Settings {
             {
                 Mode::Prometheus
             }
-            None => match typed("WARMLINE_METRICS_MODE", "metrics_mode")? {
+            None => match raw("WARMLINE_METRICS_MODE", "metrics_mode")? {
                 Some(list) => list.parse(Mode::parse)?,
                 None => torchserve.map_or(Mode::Prometheus, |_| Mode::Log),
             },
         };
         let auto_detect = match choices.auto_detect {
             Some(chosen) => chosen,
-            None => typed("WARMLINE_AUTO_DETECT", "model_metrics_auto_detect")?
+            None => raw("WARMLINE_AUTO_DETECT", "model_metrics_auto_detect")?
                 .map_or(Ok(false), |flag| flag.flag())?,
         };
         let log_dir = path(choices.log_dir, "WARMLINE_LOG_DIR")

@@ -13,7 +13,7 @@ use warmline_core::console;
 
 use super::lenient;
 use crate::InitError;
-use crate::env::{Env, Typed};
+use crate::env::{Env, RawSetting};
 
 const GRPC_PORT: u16 = 4317;
 const HTTP_PORT: u16 = 4318;
@@ -97,21 +97,21 @@ pub(super) fn destination(
     chosen: &OtlpChoices,
     env: &Env,
 ) -> Result<Option<Destination>, InitError> {
-    unless_a_variable_is_bad(Reader { signal, chosen, env }.destination(), signal)
+    unless_a_variable_is_bad(DestinationReader { signal, chosen, env }.destination(), signal)
 }
 
-struct Reader<'a> {
+struct DestinationReader<'a> {
     signal: &'a str,
     chosen: &'a OtlpChoices,
     env: &'a Env,
 }
 
-impl Reader<'_> {
-    fn specific(&self, key: &str) -> Option<Typed> {
+impl DestinationReader<'_> {
+    fn specific(&self, key: &str) -> Option<RawSetting> {
         self.env.get(&format!("OTEL_EXPORTER_OTLP_{}_{key}", self.signal.to_ascii_uppercase()))
     }
 
-    fn variable(&self, key: &str) -> Option<Typed> {
+    fn variable(&self, key: &str) -> Option<RawSetting> {
         self.specific(key).or_else(|| self.env.get(&format!("OTEL_EXPORTER_OTLP_{key}")))
     }
 
@@ -128,7 +128,9 @@ impl Reader<'_> {
             return Ok(None);
         }
         let endpoint = match &self.chosen.endpoint {
-            Some(text) => Some(Typed { place: "otlp_endpoint".into(), text: text.trim().into() }),
+            Some(text) => {
+                Some(RawSetting { place: "otlp_endpoint".into(), text: text.trim().into() })
+            }
             None => self.variable("ENDPOINT"),
         };
         let place = match (&endpoint, exporter) {
@@ -140,7 +142,7 @@ impl Reader<'_> {
         let headers = self.headers()?;
         let (authority, identity) = (self.pem("CERTIFICATE")?, self.identity()?);
         let has_credentials = !headers.is_empty() || authority.is_some() || identity.is_some();
-        let Some((protocol, url)) = self.address(endpoint.map(|typed| typed.text), has_credentials)
+        let Some((protocol, url)) = self.address(endpoint.map(|raw| raw.text), has_credentials)
         else {
             return Err(InitError::setting(
                 place,

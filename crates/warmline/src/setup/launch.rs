@@ -37,7 +37,7 @@ pub fn hand_off<C: Spawn>(command: &mut C) -> io::Result<C::Child> {
     let Some(under_way) = tracker.begin_hand_off(inside.map(|key| key.load)) else {
         return command.spawn();
     };
-    let Some(outlets) = &inputs.outlets else {
+    let Some(outputs) = &inputs.outputs else {
         // `warmline run` owns the load, and the child will report to it as we did.
         return command.spawn().inspect(|_| tracker.finish_hand_off(&under_way));
     };
@@ -51,7 +51,7 @@ pub fn hand_off<C: Spawn>(command: &mut C) -> io::Result<C::Child> {
     }
     let lacks =
         |name| command.as_std().get_envs().all(|(set, value)| set != name || value.is_none());
-    let lent = outlets.lend(lacks);
+    let lent = outputs.lend(lacks);
     let load = [(VARIABLE, value.into()), ("TRACEPARENT", handoff.traceparent().into())];
     let variables: Vec<_> = lent.variables().chain(load).collect();
     command.as_std().envs(variables.iter().cloned());
@@ -64,7 +64,7 @@ pub fn hand_off<C: Spawn>(command: &mut C) -> io::Result<C::Child> {
         Ok(_) => tracker.finish_hand_off(&under_way),
         Err(_) => {
             handoff.cancel();
-            outlets.take_back(lent);
+            outputs.take_back(lent);
         }
     }
     child

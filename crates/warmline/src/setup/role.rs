@@ -7,7 +7,7 @@ use warmline_core::drops::Drops;
 use warmline_core::tracker::Origin;
 use warmline_core::{console, uplink, usage};
 
-use super::wiring::{Process, Wiring};
+use super::wiring::{ProcessContext, Wiring};
 use super::{Watched, resource};
 use crate::env::Env;
 use crate::inputs::Inputs;
@@ -66,12 +66,16 @@ impl Role {
             }
             _ => {}
         }
-        let is_heard = settings.listen != Listen::Off
+        let exports_metrics = settings.listen != Listen::Off
             || settings.otel.metrics.is_some()
             || settings.otel.leaves_metrics
             || settings.metrics_out.is_some()
             || settings.mode != Mode::Prometheus;
-        if uplink.is_some() && !is_embedded && !is_heard && settings.declarations.counts().0 > 0 {
+        if uplink.is_some()
+            && !is_embedded
+            && !exports_metrics
+            && settings.declarations.counts().0 > 0
+        {
             console::warn(
                 "under `warmline run`, a Rust child's own metrics need OTLP, or WARMLINE_LISTEN of its own",
             );
@@ -86,12 +90,20 @@ impl Role {
         if !is_supervisor {
             resource.extend(resource::of_process());
         }
-        let process =
-            Process { clock, origin, measure, resource, exports_spans, uplink, drops, pipeline };
+        let process = ProcessContext {
+            clock,
+            origin,
+            measure,
+            resource,
+            exports_spans,
+            uplink,
+            drops,
+            pipeline,
+        };
         let wiring = Wiring::new(&settings, process)?;
 
         if let (Some(log), true) = (&wiring.log, is_supervisor) {
-            log.be_patient();
+            log.enable_backpressure();
         }
         Ok((settings, wiring))
     }
@@ -100,7 +112,7 @@ impl Role {
 /// Goes on with the load that a supervisor or a launcher has begun, if there is one.
 pub(super) fn continue_load(inputs: &Inputs, env: &Env) {
     let tracker = &inputs.tracker;
-    let is_supervised = inputs.outlets.is_none();
+    let is_supervised = inputs.outputs.is_none();
     if is_supervised {
         if let Some(ids) = env.text("TRACEPARENT").and_then(|text| parse_traceparent(&text)) {
             tracker.reserve_ids(ids);

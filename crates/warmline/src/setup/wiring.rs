@@ -18,25 +18,25 @@ use warmline_core::clock::Clock;
 use warmline_core::drops::Drops;
 use warmline_core::render::PrintWaterfall;
 use warmline_core::spans::{LoadLayer, Tracking, takes_filters};
-use warmline_core::store::Taps;
+use warmline_core::store::TapFactory;
 use warmline_core::tracker::{LoadView, LogEvents, Measure, Observer, Origin, Tracker};
 
 use crate::InitError;
-use crate::cache::{Cache, Parts};
+use crate::cache::{Cache, CacheParts};
 use crate::export::background::Exports;
 use crate::export::callbacks::PanicSafeProvider;
-use crate::export::logs::Logs;
+use crate::export::logs::LogQueue;
 use crate::export::pipeline::{MetricView, Pipeline};
 use crate::export::programs_spans::ProgramsSpans;
-use crate::export::signals::Signals;
 use crate::export::spans::{DiscardHeld, SpanQueue};
+use crate::export::wakeups::Wakeups;
 use crate::inputs::Inputs;
 use crate::load_metrics::LoadMetrics;
 use crate::settings::Settings;
 use crate::settings::otel::{OtelSettings, ProgramsPipeline};
 use crate::torchserve::{MetricLog, Mode};
 use crate::traces::{self, ChosenIds, StartupSampler};
-use crate::wire::outlets::Outlets;
+use crate::wire::outputs::Outputs;
 
 /// One whole set of telemetry. Only its owner, a `Telemetry` or a test's `Recorder`, sees it.
 pub(crate) struct Wiring {
@@ -49,7 +49,7 @@ pub(crate) struct Wiring {
 }
 
 /// What the process gives the wiring. Tests bring their own.
-pub(crate) struct Process {
+pub(crate) struct ProcessContext {
     pub(crate) clock: Clock,
     pub(crate) origin: Option<Origin>,
     pub(crate) measure: Measure,
@@ -64,8 +64,8 @@ pub(crate) struct Process {
 }
 
 impl Wiring {
-    pub(crate) fn new(settings: &Settings, process: Process) -> Result<Self, InitError> {
-        let Process {
+    pub(crate) fn new(settings: &Settings, process: ProcessContext) -> Result<Self, InitError> {
+        let ProcessContext {
             clock,
             origin,
             measure,
@@ -87,10 +87,10 @@ impl Wiring {
             }
         };
         let pipeline = Pipeline::new(resource.clone(), mode, &settings.declarations.views)?;
-        let parts = Parts {
+        let parts = CacheParts {
             meter: pipeline.provider.meter(SCOPE),
             streams: pipeline.streams.clone(),
-            taps: log.clone().map(|log| Arc::new(log) as Arc<dyn Taps>),
+            tap_factory: log.clone().map(|log| Arc::new(log) as Arc<dyn TapFactory>),
             drops: drops.clone(),
             clock: clock.clone(),
             hostname,
@@ -106,9 +106,9 @@ impl Wiring {
         }
         let spans =
             SpanQueue::new(otel.batching, programs.span_processors, clock.clone(), drops.clone());
-        let logs = otel.logs.is_some().then(|| Logs::new(otel.log_batching, drops.clone()));
+        let logs = otel.logs.is_some().then(|| LogQueue::new(otel.log_batching, drops.clone()));
         let programs_spans = otel.leaves_spans.then(|| ProgramsSpans::new(programs.tracer));
-        let signals = Signals::default();
+        let wakeups = Wakeups::default();
         let is_supervised = uplink.is_some();
         let mut observers: Vec<Box<dyn Observer>> = match uplink {
             Some(uplink) => vec![Box::new(DiscardHeld(spans.clone())), uplink],
@@ -117,7 +117,7 @@ impl Wiring {
                 vec![Box::new(metrics), Box::new(spans.clone())]
             }
         };
-        observers.push(Box::new(signals.clone()));
+        observers.push(Box::new(wakeups.clone()));
         if let Some(spans) = &programs_spans {
             observers.push(Box::new(spans.clone()));
         }
@@ -145,16 +145,16 @@ impl Wiring {
         if let Some(meter) = programs.meter {
             metrics.export_to(meter)?;
         }
-        let outlets = Arc::<Outlets>::default();
+        let outputs = Arc::<Outputs>::default();
         let inputs = Arc::new(Inputs {
             clock,
             cache,
             tracker,
             propagator: propagator(otel),
             exports_spans,
-            outlets: (!is_supervised).then(|| outlets.clone()),
+            outputs: (!is_supervised).then(|| outputs.clone()),
         });
-        let exports = Exports { metrics, loads, spans, logs, signals, outlets, resource };
+        let exports = Exports { metrics, loads, spans, logs, wakeups, outputs, resource };
         Ok(Self { inputs, exports, log, tracer_provider, programs_spans })
     }
 

@@ -43,7 +43,7 @@ use crate::export::exposition::Format;
 use crate::export::lanes::Lane;
 use crate::report::Report;
 use crate::settings::{Choices, Settings};
-use crate::setup::wiring::{Process, Wiring};
+use crate::setup::wiring::{ProcessContext, Wiring};
 
 /// Private telemetry for one test, with a clock that stands still until you advance it.
 ///
@@ -92,7 +92,7 @@ impl Recorder {
             Settings::resolve(Choices { waterfall: Some(false), ..choices }, &Env::default())?;
         settings.otel.batching.max_queued = usize::MAX;
         let clock = Arc::new(ManualClock::default());
-        let process = Process {
+        let process = ProcessContext {
             clock: Clock::Manual(clock.clone()),
             origin: None,
             measure: Box::new(Default::default),

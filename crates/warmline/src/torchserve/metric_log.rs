@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use jiff::tz::TimeZone;
 use warmline_core::clock::Clock;
 use warmline_core::drops::{Drops, Reason};
-use warmline_core::store::{Profile, Tap, Taps};
+use warmline_core::store::{Descriptor, Tap, TapFactory};
 use warmline_core::text::one_line;
 use warmline_declarations::{HOSTNAME, OVERFLOW, Section};
 
@@ -23,7 +23,7 @@ const FILES: [&str; 2] = ["ts_metrics.log", "model_metrics.log"];
 const PROVIDER: &str = "gen_ai.provider.name";
 const MAX_QUEUED_LINES: usize = 32_768;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
-const PATIENCE_MILLIS: u32 = 1000;
+const MAX_WAIT_MILLIS: u32 = 1000;
 const WRITE_AT_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug)]
@@ -32,15 +32,15 @@ pub(crate) struct MetricLog {
     mode: Mode,
     hostname: Arc<str>,
     drops: Arc<Drops>,
-    patience: Arc<Patience>,
+    backpressure: Arc<Backpressure>,
 }
 
 /// Whether recording waits for room in a full queue.
 #[derive(Debug, Default)]
-struct Patience {
-    is_allowed: AtomicBool,
+struct Backpressure {
+    is_enabled: AtomicBool,
     /// Set once a wait has timed out, until the writer has caught up.
-    is_spent: AtomicBool,
+    has_timed_out: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -69,19 +69,19 @@ impl MetricLog {
         let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
         let files = FILES.map(|name| RotatingFile::new(folder.join(name)));
         let (queue, messages) = mpsc::sync_channel(MAX_QUEUED_LINES);
-        let patience = Arc::<Patience>::default();
-        let (losses, regained) = (drops.clone(), patience.clone());
+        let backpressure = Arc::<Backpressure>::default();
+        let (losses, writers_backpressure) = (drops.clone(), backpressure.clone());
         std::thread::Builder::new()
             .name("warmline-log".into())
-            .spawn(move || write_lines(&messages, files, &losses, &regained))
+            .spawn(move || write_lines(&messages, files, &losses, &writers_backpressure))
             .map_err(InitError::io("start a thread"))?;
-        Ok(Self { queue, mode, hostname, drops, patience })
+        Ok(Self { queue, mode, hostname, drops, backpressure })
     }
 
     /// Lets recording wait a little for a full queue. A supervisor's own threads can afford that,
     /// and a burst of a worker's lines would otherwise outrun the disk.
-    pub(crate) fn be_patient(&self) {
-        self.patience.is_allowed.store(true, Relaxed);
+    pub(crate) fn enable_backpressure(&self) {
+        self.backpressure.is_enabled.store(true, Relaxed);
     }
 
     /// Waits, for `timeout` at most, until every line so far is written.
@@ -96,9 +96,9 @@ impl MetricLog {
     }
 }
 
-impl Taps for MetricLog {
-    fn tap(&self, metric: &Profile, labels: &[Arc<str>]) -> Option<Box<dyn Tap>> {
-        let Profile { declaration, shape, .. } = metric;
+impl TapFactory for MetricLog {
+    fn tap(&self, metric: &Descriptor, labels: &[Arc<str>]) -> Option<Box<dyn Tap>> {
+        let Descriptor { declaration, shape, .. } = metric;
         if !self.mode.logs(&shape.prometheus_name) {
             return None;
         }
@@ -144,18 +144,18 @@ impl Tap for SeriesLog {
             .map(|ids| ids[..ids.len().min(MAX_REQUEST_BYTES)].into());
         let mut line =
             Message::Line { series: self.series.clone(), value, request, at: Clock::System.wall() };
-        let Patience { is_allowed, is_spent } = &*self.log.patience;
-        let is_patient = is_allowed.load(Relaxed) && !is_spent.load(Relaxed);
-        let mut patience = 0..if is_patient { PATIENCE_MILLIS } else { 0 };
+        let Backpressure { is_enabled, has_timed_out } = &*self.log.backpressure;
+        let may_wait = is_enabled.load(Relaxed) && !has_timed_out.load(Relaxed);
+        let mut retries = 0..if may_wait { MAX_WAIT_MILLIS } else { 0 };
         loop {
             match self.log.queue.try_send(line) {
                 Ok(()) => return,
-                Err(TrySendError::Full(again)) if patience.next().is_some() => line = again,
+                Err(TrySendError::Full(again)) if retries.next().is_some() => line = again,
                 Err(_) => break,
             }
             std::thread::sleep(Duration::from_millis(1));
         }
-        is_spent.store(true, Relaxed);
+        has_timed_out.store(true, Relaxed);
         let message = || "metrics are recorded faster than they can be logged; dropping lines";
         self.log.drops.report(Reason::LogQueueFull, 1, message);
     }
@@ -165,7 +165,7 @@ fn write_lines(
     messages: &Receiver<Message>,
     mut files: [RotatingFile; 2],
     drops: &Drops,
-    patience: &Patience,
+    backpressure: &Backpressure,
 ) {
     let failed = |file: &RotatingFile, lines, error: std::io::Error| {
         drops.report(Reason::WriteFailed, lines, || {
@@ -181,7 +181,7 @@ fn write_lines(
     let stamp = |at: SystemTime| jiff::Timestamp::try_from(at).unwrap_or_default();
     let mut pending = [String::new(), String::new()];
     let wait = |_| {
-        patience.is_spent.store(false, Relaxed);
+        backpressure.has_timed_out.store(false, Relaxed);
         messages.recv()
     };
     while let Ok(first) = messages.try_recv().or_else(wait) {

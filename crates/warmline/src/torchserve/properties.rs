@@ -7,11 +7,11 @@ use java_properties::{LineContent, PropertiesIter};
 use warmline_declarations::{decode, read_file};
 
 use crate::InitError;
-use crate::env::{Env, Typed};
+use crate::env::{Env, RawSetting};
 
 pub(crate) struct Properties<'a> {
     folder: PathBuf,
-    values: HashMap<String, Typed>,
+    values: HashMap<String, RawSetting>,
     env: &'a Env,
     variables_count: bool,
 }
@@ -32,7 +32,7 @@ impl<'a> Properties<'a> {
             })?;
             if let LineContent::KVPair(key, value) = line.content() {
                 let place = format!("{}: {key}", place(line.line_number()));
-                values.insert(key.clone(), Typed { place, text: bare(value).into() });
+                values.insert(key.clone(), RawSetting { place, text: bare(value).into() });
             }
         }
         let mut properties = Self {
@@ -45,27 +45,27 @@ impl<'a> Properties<'a> {
         Ok(properties)
     }
 
-    pub(crate) fn get(&self, key: &str) -> Result<Option<Typed>, InitError> {
+    pub(crate) fn get(&self, key: &str) -> Result<Option<RawSetting>, InitError> {
         let variable = self.env.get(&format!("TS_{}", key.to_ascii_uppercase()));
         if self.variables_count && variable.is_some() {
             return Ok(variable);
         }
-        let Some(typed) = self.values.get(key).filter(|typed| !typed.text.is_empty()) else {
+        let Some(raw) = self.values.get(key).filter(|raw| !raw.text.is_empty()) else {
             return Ok(None);
         };
-        let text = typed.parse(|text| self.substitute(text))?;
-        Ok(Some(Typed { text, ..typed.clone() }))
+        let text = raw.parse(|text| self.substitute(text))?;
+        Ok(Some(RawSetting { text, ..raw.clone() }))
     }
 
     pub(crate) fn flag(&self, key: &str) -> Result<Option<bool>, InitError> {
-        self.get(key)?.map(|typed| typed.flag()).transpose()
+        self.get(key)?.map(|raw| raw.flag()).transpose()
     }
 
     /// TorchServe looks from its working folder. We look there, and then beside the file.
     pub(crate) fn path(&self, key: &str) -> Result<Option<PathBuf>, InitError> {
-        Ok(self.get(key)?.map(|typed| {
-            let (as_typed, beside) = (PathBuf::from(&typed.text), self.folder.join(&typed.text));
-            if !as_typed.exists() && beside.exists() { beside } else { as_typed }
+        Ok(self.get(key)?.map(|raw| {
+            let (as_given, beside) = (PathBuf::from(&raw.text), self.folder.join(&raw.text));
+            if !as_given.exists() && beside.exists() { beside } else { as_given }
         }))
     }
 

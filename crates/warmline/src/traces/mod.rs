@@ -23,7 +23,7 @@ use warmline_core::ids::Ids;
 use warmline_core::spans::{LoadLayer, SpanExport, StartUpFilter, Tracking, takes_filters};
 use warmline_core::tracker::Tracker;
 
-use self::neighbours::{UnlessThereIsAnother, names_an_otel_layer, step_aside};
+use self::neighbours::{SoleOtelLayer, names_an_otel_layer, step_aside};
 use self::tracer::StartupTracer;
 use crate::span_ids::ids_of;
 
@@ -62,7 +62,7 @@ where
         .with_threads(false)
         .with_target(false)
         .with_tracked_inactivity(false);
-    let both = UnlessThereIsAnother::new(otel, held).and_then(loads);
+    let both = SoleOtelLayer::new(otel, held).and_then(loads);
     if takes_filters::<S>() {
         both.with_filter(StartUpFilter.or(filter)).boxed()
     } else {

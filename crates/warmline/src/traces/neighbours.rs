@@ -66,13 +66,13 @@ pub(super) fn step_aside(held: &dyn HoldSpans) {
 
 /// Our OpenTelemetry layer, unless the finished subscriber has another. A per-layer filter could
 /// turn it off too, but would look each span up again at every call.
-pub(super) struct UnlessThereIsAnother<L> {
+pub(super) struct SoleOtelLayer<L> {
     layer: L,
     held: Arc<dyn HoldSpans>,
     is_on: AtomicBool,
 }
 
-impl<L> UnlessThereIsAnother<L> {
+impl<L> SoleOtelLayer<L> {
     pub(super) fn new(layer: L, held: Arc<dyn HoldSpans>) -> Self {
         Self { layer, held, is_on: AtomicBool::new(true) }
     }
@@ -84,7 +84,7 @@ impl<L> UnlessThereIsAnother<L> {
     }
 }
 
-impl<S: Subscriber, L: Layer<S>> Layer<S> for UnlessThereIsAnother<L> {
+impl<S: Subscriber, L: Layer<S>> Layer<S> for SoleOtelLayer<L> {
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
         // Turn our layer off first, or the search would find it.
         self.is_on.store(false, Relaxed);

@@ -22,7 +22,7 @@ pub(crate) struct Handoff {
     /// How far into the load the hand-off was.
     after: Duration,
     attributes: Attributes,
-    phases: Vec<Phase>,
+    phases: Vec<HandoffPhase>,
     launcher: u32,
     /// The folder of a file that only one process can remove. Variables are inherited by every
     /// descendant, and by every restart under a shell.
@@ -32,7 +32,7 @@ pub(crate) struct Handoff {
 /// Times are in microseconds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "PhaseRow")]
-struct Phase {
+struct HandoffPhase {
     id: SpanId,
     parent: SpanIndex,
     name: String,
@@ -46,8 +46,10 @@ struct Phase {
 /// A phase is written as an array, as the variable has little room. serde reads a struct from one.
 type PhaseRow = (SpanId, SpanIndex, String, String, u64, u64, Outcome, Attributes);
 
-impl From<Phase> for PhaseRow {
-    fn from(Phase { id, parent, name, phase, start, end, outcome, attributes }: Phase) -> Self {
+impl From<HandoffPhase> for PhaseRow {
+    fn from(
+        HandoffPhase { id, parent, name, phase, start, end, outcome, attributes }: HandoffPhase,
+    ) -> Self {
         (id, parent, name, phase, start, end, outcome, attributes)
     }
 }
@@ -64,7 +66,7 @@ impl Handoff {
         let phases = load.spans().iter().filter_map(|span| {
             let (end, outcome) =
                 span.end.map_or((after, Outcome::Ok), |end| (end, span.ending.outcome));
-            Some(Phase {
+            Some(HandoffPhase {
                 id: span.id,
                 parent: span.parent?,
                 name: span.name.clone(),
@@ -169,7 +171,8 @@ impl Handoff {
         let root = Span { attributes: self.attributes, ..Span::new(id, LOAD_SPAN, Duration::ZERO) };
         let mut load = Timeline::new(self.model, trace_id, self.started_at, root);
         let time = |micros| Duration::from_micros(micros).min(self.after);
-        for Phase { id, parent, name, phase, start, end, outcome, attributes } in self.phases {
+        for HandoffPhase { id, parent, name, phase, start, end, outcome, attributes } in self.phases
+        {
             let parent =
                 if parent == ROOT { Part::Load } else { Part::Span(load.spans().get(parent)?.id) };
             load.apply(Event::Begin { span: id, parent, name, phase, at: time(start), attributes })

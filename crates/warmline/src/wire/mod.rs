@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "public only for the `warmline` command")]
 
 pub(crate) mod handoff;
-pub(crate) mod outlets;
+pub(crate) mod outputs;
 mod phase_line;
 
 pub use phase_line::{Id, PhaseLine, Verb};

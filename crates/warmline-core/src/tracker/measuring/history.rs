@@ -25,7 +25,7 @@ struct Stretch {
 }
 
 #[derive(Debug)]
-struct Sighting {
+struct OpenedFile {
     /// When the file was opened: between the last scan that missed it and the first that found it.
     opened: Range<Instant>,
     file: WeightFile,
@@ -35,7 +35,7 @@ struct Sighting {
 pub(super) struct History {
     latest: Option<Reading>,
     stretches: Vec<Stretch>,
-    weights: Vec<Sighting>,
+    weights: Vec<OpenedFile>,
 }
 
 pub(super) struct Measured {
@@ -117,7 +117,7 @@ impl History {
 
     pub(super) fn saw(&mut self, opened: Range<Instant>, file: WeightFile) {
         if self.weights.len() < MAX_WEIGHT_FILES {
-            self.weights.push(Sighting { opened, file });
+            self.weights.push(OpenedFile { opened, file });
         }
     }
 
@@ -143,7 +143,7 @@ impl History {
         self.found_in(time).map(|seen| seen.opened.start.max(time.start)).min()
     }
 
-    fn found_in(&self, time: &Range<Instant>) -> impl Iterator<Item = &Sighting> {
+    fn found_in(&self, time: &Range<Instant>) -> impl Iterator<Item = &OpenedFile> {
         self.weights.iter().filter(|seen| time.contains(&seen.opened.end))
     }
 }

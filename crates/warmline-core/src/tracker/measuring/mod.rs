@@ -1,15 +1,15 @@
 //! Reads the counters at each step's ends, and on a thread of its own while a load is open.
 
+mod attribution;
 mod history;
-mod judging;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use self::attribution::Attribution;
 use self::history::History;
-use self::judging::Judging;
 use super::{LoadId, Measure, Origin, Tracker};
 use crate::clock::Clock;
 use crate::sync::lock;
@@ -26,26 +26,26 @@ const PAUSE_PER_COST: u32 = 300;
 const EXPECTED_WITHIN: Duration = Duration::from_secs(3600);
 const MAX_ENDED_LOADS: usize = 100;
 
-pub(super) struct Measuring(Arc<Shared>);
+pub(super) struct Measuring(Arc<Sampler>);
 
-struct Shared {
+struct Sampler {
     clock: Clock,
     measure: Measure,
-    state: Mutex<State>,
+    state: Mutex<SamplerState>,
 }
 
 #[derive(Default)]
-struct State {
+struct SamplerState {
     history: History,
     /// The open loads, and those that ended beside them.
-    loads: BTreeMap<LoadId, Load>,
+    loads: BTreeMap<LoadId, MeasuredLoad>,
     /// Until this time, a load may still begin that counts from the start of the process.
     expected_until: Option<Instant>,
     is_sampling: bool,
 }
 
 #[derive(Default)]
-struct Load {
+struct MeasuredLoad {
     /// When the load left `boot`. Until then, loads share one process's start, and don't count as
     /// running beside each other.
     first_step: Option<Instant>,
@@ -54,7 +54,7 @@ struct Load {
     alone: Vec<SpanIndex>,
 }
 
-impl State {
+impl SamplerState {
     fn is_watching(&self, now: Instant) -> bool {
         self.expected_until > Some(now) || self.loads.values().any(|load| load.end.is_none())
     }
@@ -62,11 +62,11 @@ impl State {
 
 impl Measuring {
     pub(super) fn new(clock: Clock, measure: Measure, origin: Option<&Origin>) -> Self {
-        let mut state = State::default();
+        let mut state = SamplerState::default();
         if let Some(origin) = origin {
             state.history.record(origin.at, origin.usage.clone());
         }
-        Self(Arc::new(Shared { clock, measure, state: Mutex::new(state) }))
+        Self(Arc::new(Sampler { clock, measure, state: Mutex::new(state) }))
     }
 
     /// Reads the counters for an event at `at`, unless they have been read since. That is slow, so
@@ -79,7 +79,7 @@ impl Measuring {
 
     pub(super) fn opened(&self, load: LoadId) {
         let mut state = lock(&self.0.state);
-        state.loads.insert(load, Load::default());
+        state.loads.insert(load, MeasuredLoad::default());
         self.keep_sampling(&mut state);
     }
 
@@ -97,11 +97,11 @@ impl Measuring {
         let others = state.loads.values().filter_map(|other| {
             Some(since_start(other.first_step?)..other.end.map_or(Duration::MAX, since_start))
         });
-        let mut judging =
-            Judging { load, start, history: &state.history, others: others.collect() };
+        let mut attribution =
+            Attribution { load, start, history: &state.history, others: others.collect() };
         if index == ROOT {
-            judging.load(&std::mem::take(&mut own.alone));
-        } else if judging.step(index) {
+            attribution.load(&std::mem::take(&mut own.alone));
+        } else if attribution.step(index) {
             own.alone.push(index);
         }
         state.loads.insert(id, own);
@@ -124,18 +124,18 @@ impl Measuring {
         }
     }
 
-    fn keep_sampling(&self, state: &mut State) {
+    fn keep_sampling(&self, state: &mut SamplerState) {
         if !state.is_sampling && state.history.has_readings() {
-            let shared = Arc::downgrade(&self.0);
+            let sampler = Arc::downgrade(&self.0);
             let thread = std::thread::Builder::new().name(SAMPLER.into());
             // If the thread can't start, the readings at each step's ends still give coarser
             // evidence.
-            state.is_sampling = thread.spawn(move || sample(&shared)).is_ok();
+            state.is_sampling = thread.spawn(move || sample(&sampler)).is_ok();
         }
     }
 }
 
-impl Shared {
+impl Sampler {
     /// Reads the counters, and returns the CPU time that the reading took.
     fn read(&self) -> Duration {
         let at = self.clock.now();
@@ -146,18 +146,18 @@ impl Shared {
     }
 }
 
-fn sample(shared: &Weak<Shared>) {
+fn sample(sampler: &Weak<Sampler>) {
     let mut pause = SHORTEST_PAUSE;
     loop {
         std::thread::sleep(pause);
-        let Some(shared) = shared.upgrade() else { return };
-        let mut state = lock(&shared.state);
-        state.is_sampling = state.is_watching(shared.clock.now());
+        let Some(sampler) = sampler.upgrade() else { return };
+        let mut state = lock(&sampler.state);
+        state.is_sampling = state.is_watching(sampler.clock.now());
         if !state.is_sampling {
             return;
         }
         drop(state);
-        pause = (shared.read() * PAUSE_PER_COST).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        pause = (sampler.read() * PAUSE_PER_COST).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
     }
 }
 

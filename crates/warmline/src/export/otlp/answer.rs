@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub(crate) type Answer = Result<Receipt, SendError>;
+pub(crate) type ExportResult = Result<Receipt, SendError>;
 
 /// The Collector took the export, or a part of it. OTLP forbids sending the rest again.
 #[derive(Debug, Default)]
@@ -39,7 +39,7 @@ impl Cause {
     }
 
     /// Whether a later try can succeed with nobody's help.
-    pub(crate) fn passes(self) -> bool {
+    pub(crate) fn is_transient(self) -> bool {
         matches!(self, Self::Unreachable | Self::Busy(_))
     }
 }

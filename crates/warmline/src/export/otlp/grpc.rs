@@ -20,7 +20,7 @@ use tonic_types::StatusExt;
 use warmline_core::text::with_causes;
 
 use super::connect::Connector;
-use super::metrics::{Metrics, MetricsClient};
+use super::metrics::{MetricExporter, MetricsClient};
 use super::{Built, Cause, SendError, Sending, Transport};
 use crate::export::collected::Collected;
 use crate::settings::otel::Destination;
@@ -29,28 +29,31 @@ pub(super) fn spans(to: &Destination, resource: &Resource) -> Built<[SpanData]> 
     // A Collector answers in the encoding that it was sent.
     let client = TraceServiceClient::new(channel(to)?).accept_compressed(Gzip);
     let client = if to.gzip { client.send_compressed(Gzip) } else { client };
-    Ok(Box::new(Spans { client, headers: to.headers.clone(), resource: resource.into() }))
+    Ok(Box::new(SpanTransport { client, headers: to.headers.clone(), resource: resource.into() }))
 }
 
 pub(super) fn metrics(to: &Destination, as_deltas: bool) -> Built<Collected> {
     let client = MetricsServiceClient::new(channel(to)?).accept_compressed(Gzip);
     let client = if to.gzip { client.send_compressed(Gzip) } else { client };
-    Ok(Box::new(Metrics::new(MetricMessages { client, headers: to.headers.clone() }, as_deltas)))
+    Ok(Box::new(MetricExporter::new(
+        GrpcMetricsClient { client, headers: to.headers.clone() },
+        as_deltas,
+    )))
 }
 
 pub(super) fn logs(to: &Destination, resource: &Resource) -> Built<[SdkLogRecord]> {
     let client = LogsServiceClient::new(channel(to)?).accept_compressed(Gzip);
     let client = if to.gzip { client.send_compressed(Gzip) } else { client };
-    Ok(Box::new(Logs { client, headers: to.headers.clone(), resource: resource.into() }))
+    Ok(Box::new(LogTransport { client, headers: to.headers.clone(), resource: resource.into() }))
 }
 
-struct Spans {
+struct SpanTransport {
     client: TraceServiceClient<Channel>,
     headers: http::HeaderMap,
     resource: ResourceAttributesWithSchema,
 }
 
-impl Transport<[SpanData]> for Spans {
+impl Transport<[SpanData]> for SpanTransport {
     fn send<'a>(&'a mut self, spans: &'a [SpanData]) -> Sending<'a> {
         Box::pin(async {
             let request = request(&self.headers, super::spans::message(spans, &self.resource));
@@ -59,25 +62,25 @@ impl Transport<[SpanData]> for Spans {
     }
 }
 
-struct MetricMessages {
+struct GrpcMetricsClient {
     client: MetricsServiceClient<Channel>,
     headers: http::HeaderMap,
 }
 
-impl MetricsClient for MetricMessages {
+impl MetricsClient for GrpcMetricsClient {
     fn export(&self, message: ExportMetricsServiceRequest) -> Sending<'static> {
         let (mut client, request) = (self.client.clone(), request(&self.headers, message));
         Box::pin(async move { Ok(client.export(request).await?.into_inner().into()) })
     }
 }
 
-struct Logs {
+struct LogTransport {
     client: LogsServiceClient<Channel>,
     headers: http::HeaderMap,
     resource: ResourceAttributesWithSchema,
 }
 
-impl Transport<[SdkLogRecord]> for Logs {
+impl Transport<[SdkLogRecord]> for LogTransport {
     fn send<'a>(&'a mut self, records: &'a [SdkLogRecord]) -> Sending<'a> {
         Box::pin(async {
             let request = request(&self.headers, super::logs::message(records, &self.resource));

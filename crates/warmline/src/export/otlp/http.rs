@@ -18,8 +18,8 @@ use opentelemetry_sdk::trace::SpanData;
 use warmline_core::text::with_causes;
 
 use super::connect::BoxError;
-use super::metrics::{Metrics, MetricsClient};
-use super::post::Poster;
+use super::metrics::{MetricExporter, MetricsClient};
+use super::post::HttpClient;
 use super::reply::{self, Acknowledgement};
 use super::{Built, Cause, Sending, Transport};
 use crate::export::collected::Collected;
@@ -27,31 +27,31 @@ use crate::export::gzip;
 use crate::settings::otel::Destination;
 
 pub(super) fn spans(to: &Destination, resource: &Resource) -> Built<[SpanData]> {
-    Ok(Box::new(Batches { messages: Messages::new(to)?, resource: resource.into() }))
+    Ok(Box::new(BatchTransport { messages: MessageClient::new(to)?, resource: resource.into() }))
 }
 
 pub(super) fn metrics(to: &Destination, as_deltas: bool) -> Built<Collected> {
-    Ok(Box::new(Metrics::new(Messages::new(to)?, as_deltas)))
+    Ok(Box::new(MetricExporter::new(MessageClient::new(to)?, as_deltas)))
 }
 
 pub(super) fn logs(to: &Destination, resource: &Resource) -> Built<[SdkLogRecord]> {
-    Ok(Box::new(Batches { messages: Messages::new(to)?, resource: resource.into() }))
+    Ok(Box::new(BatchTransport { messages: MessageClient::new(to)?, resource: resource.into() }))
 }
 
-struct Messages {
-    poster: Arc<Poster>,
+struct MessageClient {
+    client: Arc<HttpClient>,
     to: Destination,
 }
 
-impl Messages {
+impl MessageClient {
     fn new(to: &Destination) -> Result<Self, Box<dyn std::error::Error>> {
-        Ok(Self { poster: Poster::new(to)?.into(), to: to.clone() })
+        Ok(Self { client: HttpClient::new(to)?.into(), to: to.clone() })
     }
 
     fn post<Body: Acknowledgement>(&self, message: impl prost::Message) -> Sending<'static> {
-        let (poster, request) = (self.poster.clone(), self.request(message.encode_to_vec()));
+        let (client, request) = (self.client.clone(), self.request(message.encode_to_vec()));
         Box::pin(async move {
-            let reply = poster.post(request.map_err(|why| Cause::Permanent.because(why))?).await;
+            let reply = client.post(request.map_err(|why| Cause::Permanent.because(why))?).await;
             reply::read::<Body>(
                 &reply.map_err(|why| Cause::Unreachable.because(with_causes(&*why)))?,
             )
@@ -70,26 +70,26 @@ impl Messages {
     }
 }
 
-impl MetricsClient for Messages {
+impl MetricsClient for MessageClient {
     fn export(&self, message: ExportMetricsServiceRequest) -> Sending<'static> {
         self.post::<ExportMetricsServiceResponse>(message)
     }
 }
 
 /// Posts spans or log records.
-struct Batches {
-    messages: Messages,
+struct BatchTransport {
+    messages: MessageClient,
     resource: ResourceAttributesWithSchema,
 }
 
-impl Transport<[SpanData]> for Batches {
+impl Transport<[SpanData]> for BatchTransport {
     fn send<'a>(&'a mut self, spans: &'a [SpanData]) -> Sending<'a> {
         let message = super::spans::message(spans, &self.resource);
         self.messages.post::<ExportTraceServiceResponse>(message)
     }
 }
 
-impl Transport<[SdkLogRecord]> for Batches {
+impl Transport<[SdkLogRecord]> for BatchTransport {
     fn send<'a>(&'a mut self, records: &'a [SdkLogRecord]) -> Sending<'a> {
         let message = super::logs::message(records, &self.resource);
         self.messages.post::<ExportLogsServiceResponse>(message)

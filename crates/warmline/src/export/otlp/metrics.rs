@@ -5,7 +5,7 @@ use prost::Message as _;
 
 use super::delta::{Delivered, Pending};
 use super::split::into_small_messages;
-use super::{Answer, Cause, Receipt, Sending, Transport};
+use super::{Cause, ExportResult, Receipt, Sending, Transport};
 use crate::export::collected::Collected;
 use crate::export::otlp_metrics::last_values;
 
@@ -20,7 +20,7 @@ pub(super) trait MetricsClient: Send + 'static {
     fn export(&self, message: Message) -> Sending<'static>;
 }
 
-pub(super) struct Metrics<C> {
+pub(super) struct MetricExporter<C> {
     client: C,
     /// `None` for running totals.
     delivered: Option<Delivered>,
@@ -40,13 +40,13 @@ struct Unsettled {
     tries: u32,
 }
 
-impl<C: MetricsClient> Metrics<C> {
+impl<C: MetricsClient> MetricExporter<C> {
     pub(super) fn new(client: C, as_deltas: bool) -> Self {
         let delivered = as_deltas.then(Delivered::default);
         Self { client, delivered, unsettled: None, message_bytes: MAX_MESSAGE_BYTES }
     }
 
-    async fn push(&mut self, metrics: &Collected) -> Answer {
+    async fn push(&mut self, metrics: &Collected) -> ExportResult {
         let mut all = self.settle().await?;
         let mut waiting = self.messages(metrics);
         let mut permanent = None;
@@ -82,7 +82,7 @@ impl<C: MetricsClient> Metrics<C> {
         whole.into_iter().flatten().flat_map(move |message| into_small_messages(message, bytes))
     }
 
-    async fn send_message(&mut self, mut message: Message) -> Answer {
+    async fn send_message(&mut self, mut message: Message) -> ExportResult {
         let Some(delivered) = &mut self.delivered else {
             return self.client.export(message).await;
         };
@@ -95,7 +95,7 @@ impl<C: MetricsClient> Metrics<C> {
     }
 
     /// Sends the unsettled deltas. A timeout drops this future, so its state is all in `self`.
-    async fn settle(&mut self) -> Answer {
+    async fn settle(&mut self) -> ExportResult {
         let (Some(deltas), Some(delivered)) = (&mut self.unsettled, &mut self.delivered) else {
             return Ok(Receipt::default());
         };
@@ -120,7 +120,7 @@ impl<C: MetricsClient> Metrics<C> {
                 self.unsettled = None;
                 return Err(failure);
             }
-            Err(failure) if failure.cause.passes() || failure.cause == Cause::Refused => {
+            Err(failure) if failure.cause.is_transient() || failure.cause == Cause::Refused => {
                 return Err(failure);
             }
             Err(failure) => Receipt { rejected: deltas.pending.len(), remark: failure.why },
@@ -131,7 +131,7 @@ impl<C: MetricsClient> Metrics<C> {
     }
 }
 
-impl<C: MetricsClient> Transport<Collected> for Metrics<C> {
+impl<C: MetricsClient> Transport<Collected> for MetricExporter<C> {
     fn send<'a>(&'a mut self, metrics: &'a Collected) -> Sending<'a> {
         Box::pin(self.push(metrics))
     }

@@ -28,7 +28,7 @@ mod tls;
 use std::pin::Pin;
 use std::time::Duration;
 
-pub(super) use answer::{Answer, Cause, Receipt, SendError};
+pub(super) use answer::{Cause, ExportResult, Receipt, SendError};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::logs::SdkLogRecord;
 use opentelemetry_sdk::trace::SpanData;
@@ -39,7 +39,7 @@ use super::collected::Collected;
 use crate::InitError;
 use crate::settings::otel::{Destination, Protocol};
 
-type Sending<'a> = Pin<Box<dyn Future<Output = Answer> + Send + 'a>>;
+type Sending<'a> = Pin<Box<dyn Future<Output = ExportResult> + Send + 'a>>;
 type Built<T> = Result<Box<dyn Transport<T>>, Box<dyn std::error::Error>>;
 
 trait Transport<T: ?Sized>: Send {
@@ -124,7 +124,7 @@ impl<T: ?Sized> Sender<T> {
     }
 
     /// Sends one export. Any text in the result has been redacted.
-    pub(super) async fn send(&mut self, data: &T) -> Answer {
+    pub(super) async fn send(&mut self, data: &T) -> ExportResult {
         let (limit, to) = (self.timeout, &self.to);
         let late = |_| Err(Cause::Unreachable.because(format!("no answer in {limit:?}")));
         match tokio::time::timeout(limit, self.transport.send(data)).await.unwrap_or_else(late) {

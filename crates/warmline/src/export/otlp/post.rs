@@ -15,19 +15,19 @@ use crate::settings::otel::Destination;
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
 
-pub(super) struct Poster {
+pub(super) struct HttpClient {
     connector: Connector,
     to: Destination,
     idle: Mutex<Option<SendRequest<Full<Bytes>>>>,
 }
 
-impl fmt::Debug for Poster {
+impl fmt::Debug for HttpClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Poster").field(&self.to).finish()
     }
 }
 
-impl Poster {
+impl HttpClient {
     pub(super) fn new(to: &Destination) -> Result<Self, Box<dyn std::error::Error>> {
         Ok(Self { connector: Connector::new(to)?, to: to.clone(), idle: Mutex::default() })
     }

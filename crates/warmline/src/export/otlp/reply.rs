@@ -9,7 +9,7 @@ use prost::Message;
 use serde_json::{Map, Value};
 use warmline_core::clock::Clock;
 
-use super::{Answer, Cause, Receipt};
+use super::{Cause, ExportResult, Receipt};
 
 /// One signal's `Export…ServiceResponse`.
 pub(super) trait Acknowledgement: Message + Default + Into<Receipt> + 'static {}
@@ -23,7 +23,7 @@ struct Status {
     message: String,
 }
 
-pub(super) fn read<Body: Acknowledgement>(reply: &Response<Bytes>) -> Answer {
+pub(super) fn read<Body: Acknowledgement>(reply: &Response<Bytes>) -> ExportResult {
     let (status, kind) = (reply.status(), content_type(reply));
     let cause = match status.as_u16() {
         200..300 if kind == "text/html" => {

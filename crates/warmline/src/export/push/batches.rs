@@ -8,7 +8,7 @@ use warmline_core::console;
 
 use super::Retries;
 use crate::export::background::Stop;
-use crate::export::lanes::{Lane, Lanes, Losses};
+use crate::export::lanes::{Lane, Lanes, LossReasons};
 use crate::export::otlp::{Cause, SendError, Sender};
 
 pub(in crate::export) struct BatchPusher<T> {
@@ -30,7 +30,7 @@ impl<T> BatchPusher<T> {
         queue.set_open(false);
         let lost = self.in_flight + queue.waiting(Lane::StartUp) + queue.waiting(Lane::Ordinary);
         if lost > 0 {
-            let (Losses { items, export_failed, .. }, to) = (queue.losses, &self.sender.to);
+            let (LossReasons { items, export_failed, .. }, to) = (queue.losses, &self.sender.to);
             queue.drops.count(export_failed, lost);
             console::warn(format!("exiting with {lost} {items} that {to:?} never took"));
         }
@@ -55,7 +55,7 @@ impl<T> BatchPusher<T> {
     async fn send_queued(&mut self, stop: &Stop) -> Result<(), Cause> {
         let flushes = self.queue.flushes.asked();
         let start_up = self.send_lane(Lane::StartUp, stop).await;
-        if start_up.is_err_and(Cause::passes) {
+        if start_up.is_err_and(Cause::is_transient) {
             return start_up;
         }
         self.send_lane(Lane::Ordinary, stop).await.and(start_up)?;
@@ -65,7 +65,7 @@ impl<T> BatchPusher<T> {
 
     async fn send_lane(&mut self, lane: Lane, stop: &Stop) -> Result<(), Cause> {
         let (queue, drops) = (&self.queue, &self.queue.drops);
-        let Losses { items, export_failed, rejected, .. } = queue.losses;
+        let LossReasons { items, export_failed, rejected, .. } = queue.losses;
         let mut most = self.queue.batching.max_batch;
         loop {
             let batch = queue.take(lane, most);
@@ -86,7 +86,8 @@ impl<T> BatchPusher<T> {
                 // A start-up's spans can't be made again, so they are also kept through a wrong
                 // route or token.
                 Err(SendError { cause, why })
-                    if cause.passes() || (lane == Lane::StartUp && cause == Cause::Refused) =>
+                    if cause.is_transient()
+                        || (lane == Lane::StartUp && cause == Cause::Refused) =>
                 {
                     queue.put_back(lane, batch);
                     drops.report(export_failed, 0, || format!("cannot send {items} yet to {why}"));

@@ -43,7 +43,7 @@ impl MetricPusher {
 
     /// Pushes at the interval, and after a load ends, until shutdown.
     async fn push_periodically(&mut self, stop: &Stop) {
-        let mut retries = Retries::for_as_long_as(Cause::passes);
+        let mut retries = Retries::for_as_long_as(Cause::is_transient);
         let (mut rest, mut pause) = (Duration::ZERO, None);
         loop {
             let load_ended = async {

@@ -100,7 +100,7 @@ impl Pushers {
             exports.metrics.cache.begin_keeping_last_values();
             let pusher = MetricPusher {
                 metrics: exports.metrics.clone(),
-                load_ended: exports.signals.load_ended.clone(),
+                load_ended: exports.wakeups.load_ended.clone(),
                 sender,
                 interval: otel.metric_interval,
                 sends_deltas: otel.sends_deltas,

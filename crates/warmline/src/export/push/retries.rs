@@ -13,23 +13,23 @@ const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
 pub(in crate::export) struct Retries {
     is_worth_it: fn(Cause) -> bool,
     /// How long the pauses may still take, together.
-    patience: Duration,
+    budget: Duration,
     last_pause: Duration,
 }
 
 impl Retries {
     pub(in crate::export) fn for_as_long_as(is_worth_it: fn(Cause) -> bool) -> Self {
-        Self { is_worth_it, patience: Duration::MAX, last_pause: Duration::ZERO }
+        Self { is_worth_it, budget: Duration::MAX, last_pause: Duration::ZERO }
     }
 
     /// Retries only for a Collector that is busy, not one that is away. For use while a user or a
     /// shutdown waits.
-    pub(in crate::export) fn while_busy(patience: Duration) -> Self {
-        Self { patience, ..Self::for_as_long_as(|cause| matches!(cause, Cause::Busy(_))) }
+    pub(in crate::export) fn while_busy(budget: Duration) -> Self {
+        Self { budget, ..Self::for_as_long_as(|cause| matches!(cause, Cause::Busy(_))) }
     }
 
-    pub(in crate::export) fn while_it_passes(patience: Duration) -> Self {
-        Self { patience, ..Self::for_as_long_as(Cause::passes) }
+    pub(in crate::export) fn while_transient(budget: Duration) -> Self {
+        Self { budget, ..Self::for_as_long_as(Cause::is_transient) }
     }
 
     /// How long to pause before another try, if there is to be one.
@@ -45,7 +45,7 @@ impl Retries {
         if let Cause::Busy(Some(asked)) = cause {
             pause = asked.clamp(pause, LONGEST_ASKED_PAUSE);
         }
-        self.patience = self.patience.checked_sub(pause)?;
+        self.budget = self.budget.checked_sub(pause)?;
         Some(pause)
     }
 

@@ -16,7 +16,7 @@ const MAX_KEYS: usize = 100_000;
 pub(super) struct Handle(pub(super) Arc<Series>);
 
 #[derive(Debug)]
-struct Known<K> {
+struct CachedHandle<K> {
     hash: u64,
     key: K,
     handle: Arc<Handle>,
@@ -24,7 +24,7 @@ struct Known<K> {
 
 /// The handles by key. `K` is the `Key` of one version of the facade.
 #[derive(Debug)]
-pub(super) struct Handles<K>(ShardedLock<HashTable<Known<K>>>);
+pub(super) struct Handles<K>(ShardedLock<HashTable<CachedHandle<K>>>);
 
 impl<K> Default for Handles<K> {
     fn default() -> Self {
@@ -51,7 +51,11 @@ impl<K: Clone + Eq> Handles<K> {
             table.clear();
         }
         let entry = table.entry(hash, |known| known.key == *key, |known| known.hash);
-        entry.or_insert_with(|| Known { hash, key: key.clone(), handle }).get().handle.clone()
+        entry
+            .or_insert_with(|| CachedHandle { hash, key: key.clone(), handle })
+            .get()
+            .handle
+            .clone()
     }
 
     pub(super) fn clear(&self) {

@@ -20,7 +20,7 @@ macro_rules! versions {
         }
 
         impl HoldsSeries for Tables {
-            fn let_go(&self) {
+            fn clear(&self) {
                 $(#[cfg(feature = $feature)] self.$version.iter().for_each(Handles::clear);)*
             }
         }

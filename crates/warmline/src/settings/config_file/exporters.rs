@@ -3,7 +3,7 @@
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use warmline_declarations::{Fields, Node};
 
-use super::reader::Reader;
+use super::reader::ConfigReader;
 
 const HISTOGRAMS: [&str; 2] = ["explicit_bucket_histogram", "base2_exponential_bucket_histogram"];
 const OTHER_TRANSLATIONS: [&str; 3] = [
@@ -12,7 +12,7 @@ const OTHER_TRANSLATIONS: [&str; 3] = [
     "no_translation/development",
 ];
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     /// `signal` is as its variables spell it. `None` if this exporter is not used.
     pub(super) fn otlp_exporter(&mut self, exporter: &Node, signal: &str) -> Option<()> {
         let (kind, node) = self.choice(exporter, &["otlp_http", "otlp_grpc"])?;

@@ -19,7 +19,7 @@ use opentelemetry::KeyValue;
 use opentelemetry_sdk::trace::ShouldSample;
 use warmline_declarations::{Node, Place, Problem, View, read_file};
 
-use self::reader::Reader;
+use self::reader::ConfigReader;
 use super::lenient;
 use crate::InitError;
 use crate::env::Env;
@@ -59,7 +59,7 @@ impl Configuration {
     }
 
     pub(crate) fn parse(bytes: &[u8], path: &str, env: &Env) -> (Self, Vec<Problem>) {
-        let mut reader = Reader::new(path, env);
+        let mut reader = ConfigReader::new(path, env);
         match &reader.walk.documents(bytes)[..] {
             [document] => {
                 let document = substitution::in_values(document, env, &mut reader.walk);
@@ -79,9 +79,9 @@ impl Configuration {
 }
 
 /// Reads one section.
-type Read<'a> = fn(&mut Reader<'a>, &Node);
+type Read<'a> = fn(&mut ConfigReader<'a>, &Node);
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     fn root(&mut self, document: &Node) {
         // The schema allows any key here.
         self.walk.allows_unknown_keys = true;

@@ -2,7 +2,7 @@
 
 use warmline_declarations::Node;
 
-use super::reader::Reader;
+use super::reader::ConfigReader;
 
 const UNSUPPORTED_LIMITS: [&str; 4] = [
     "attribute_value_length_limit",
@@ -11,7 +11,7 @@ const UNSUPPORTED_LIMITS: [&str; 4] = [
     "link_attribute_count_limit",
 ];
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     pub(super) fn attribute_limits(&mut self, node: &Node) {
         let fields = self.fields(node, &["attribute_count_limit"], &UNSUPPORTED_LIMITS[..2]);
         self.number_as(&fields, "attribute_count_limit", "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT");

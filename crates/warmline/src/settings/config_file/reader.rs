@@ -3,16 +3,16 @@
 use warmline_declarations::{Fields, Node, Walk};
 
 use super::{Configuration, VARIABLE};
-use crate::env::{Env, Typed};
+use crate::env::{Env, RawSetting};
 
-pub(super) struct Reader<'a> {
+pub(super) struct ConfigReader<'a> {
     pub(super) walk: Walk,
     pub(super) configuration: Configuration,
     pub(super) env: &'a Env,
     path: &'a str,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ConfigReader<'a> {
     pub(super) fn new(path: &'a str, env: &'a Env) -> Self {
         Self { walk: Walk::default(), configuration: Configuration::default(), env, path }
     }
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
     /// Gives `variable` a value that was written at `node`, which a later message will name.
     pub(super) fn set(&mut self, variable: &str, node: &Node, value: impl ToString) {
         let place = format!("{VARIABLE}: {}:{}", self.path, node.place.line);
-        self.configuration.variables.set(variable, Typed { place, text: value.to_string() });
+        self.configuration.variables.set(variable, RawSetting { place, text: value.to_string() });
     }
 
     pub(super) fn text_as(&mut self, fields: &Fields, key: &str, variable: &str) {

@@ -3,14 +3,14 @@
 use opentelemetry::{Array, KeyValue, StringValue, Value};
 use warmline_declarations::Node;
 
-use super::reader::{Reader, integer};
+use super::reader::{ConfigReader, integer};
 
 const TYPES: [&str; 8] =
     ["string", "bool", "int", "double", "string_array", "bool_array", "int_array", "double_array"];
 /// What OpenTelemetry's templates have where no name was given. The program's own is better.
 const NO_SERVICE: &str = "unknown_service";
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     pub(super) fn resource(&mut self, node: &Node) {
         let supported = ["attributes", "attributes_list", "detection/development"];
         let fields = self.fields(node, &supported, &["schema_url"]);

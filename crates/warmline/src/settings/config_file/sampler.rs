@@ -5,9 +5,9 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::{Sampler, SamplingResult, ShouldSample};
 use warmline_declarations::Node;
 
-use super::reader::Reader;
+use super::reader::ConfigReader;
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     pub(super) fn sampler(&mut self, choice: &Node) -> Option<Box<dyn ShouldSample>> {
         let kinds = ["parent_based", "trace_id_ratio_based", "always_on", "always_off"];
         Some(match self.choice(choice, &kinds)? {

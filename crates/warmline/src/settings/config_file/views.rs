@@ -5,7 +5,7 @@ use warmline_declarations::{
 };
 use wildmatch::WildMatch;
 
-use super::reader::Reader;
+use super::reader::ConfigReader;
 
 const INSTRUMENT_TYPES: [&str; 7] = [
     "counter",
@@ -17,7 +17,7 @@ const INSTRUMENT_TYPES: [&str; 7] = [
     "observable_gauge",
 ];
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     pub(super) fn view(&mut self, item: &Node) -> Option<View> {
         let fields = self.fields(item, &["selector", "stream"], &[]);
         let (selector, stream) = (fields.present("selector"), fields.present("stream"));

@@ -4,20 +4,20 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{LoadId, State, Tracker};
+use super::{LoadId, Tracker, TrackerState};
 use crate::sync::lock;
 
 #[derive(Debug, Default)]
-pub(super) struct Glance {
+pub(super) struct Status {
     is_loading: AtomicBool,
     is_ready: AtomicBool,
     /// The trace of each open load, in the order that they began.
     traces: Mutex<Vec<(u128, LoadId)>>,
 }
 
-impl Glance {
+impl Status {
     /// Must be called after each change to the open loads or to readiness.
-    pub(super) fn update(&self, state: &State) {
+    pub(super) fn update(&self, state: &TrackerState) {
         let traces = state.open.iter().map(|(&id, load)| (load.timeline.trace_id, id)).collect();
         *lock(&self.traces) = traces;
         self.is_loading.store(!state.open.is_empty(), Relaxed);
@@ -27,11 +27,11 @@ impl Glance {
 
 impl Tracker {
     pub fn is_loading(&self) -> bool {
-        self.glance.is_loading.load(Relaxed)
+        self.status.is_loading.load(Relaxed)
     }
 
     pub fn is_ready(&self) -> bool {
-        self.glance.is_ready.load(Relaxed)
+        self.status.is_ready.load(Relaxed)
     }
 
     /// The open load in this trace.
@@ -39,7 +39,7 @@ impl Tracker {
         if !self.is_loading() {
             return None;
         }
-        let traces = lock(&self.glance.traces);
+        let traces = lock(&self.status.traces);
         traces.iter().rfind(|(trace, _)| *trace == trace_id).map(|&(_, load)| load)
     }
 }

@@ -18,17 +18,17 @@ pub(crate) const REPORT_OUT: &str = "WARMLINE_REPORT_OUT";
 pub(crate) const METRICS_OUT: &str = "WARMLINE_METRICS_OUT";
 
 #[derive(Debug, Default)]
-pub(crate) struct Outlets(Mutex<Inner>);
+pub(crate) struct Outputs(Mutex<OutputsInner>);
 
 #[derive(Debug, Default)]
-struct Inner {
+struct OutputsInner {
     listener: Option<(TcpListener, Handle)>,
     accepting: Option<Waker>,
     /// The files that are ours to write, by their variables.
     files: Vec<(&'static str, PathBuf)>,
 }
 
-/// What a child is to take over, and what [`Outlets::take_back`] needs if it never starts.
+/// What a child is to take over, and what [`Outputs::take_back`] needs if it never starts.
 pub(crate) struct Lent {
     listener: Option<(SocketAddr, Handle)>,
     files: Vec<(&'static str, PathBuf)>,
@@ -49,7 +49,7 @@ pub(crate) fn bind(address: impl std::net::ToSocketAddrs) -> io::Result<TcpListe
     TcpListener::from_std(listener)
 }
 
-impl Outlets {
+impl Outputs {
     pub(crate) fn listen(&self, listener: TcpListener) {
         let mut inner = lock(&self.0);
         inner.listener = Some((listener, Handle::current()));
@@ -78,7 +78,7 @@ impl Outlets {
         lock(&self.0).files.iter().all(|(ours, _)| *ours != variable)
     }
 
-    /// Gives up each outlet whose variable the child `lacks`.
+    /// Gives up each output whose variable the child `lacks`.
     pub(crate) fn lend(&self, mut lacks: impl FnMut(&'static str) -> bool) -> Lent {
         let mut inner = lock(&self.0);
         let listener = inner.listener.take_if(|_| lacks(LISTEN));

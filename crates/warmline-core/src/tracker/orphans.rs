@@ -6,28 +6,28 @@ use crate::timeline::{Part, ROOT, Timeline};
 
 impl Tracker {
     /// The only open load. If there are several, the phase is reported as lost.
-    pub(crate) fn load_of_a_stray(&self, phase: &str) -> Option<LoadId> {
+    pub(crate) fn load_for_orphan(&self, phase: &str) -> Option<LoadId> {
         let load = self.only_load();
         if load.is_none() {
-            self.report_stray(&format!("the phase `{phase}`"));
+            self.report_orphan(&format!("the phase `{phase}`"));
         }
         load
     }
 
     /// The only part that a fact can be about. If there are several, it is reported as lost.
-    pub(crate) fn subject_of_a_stray(&self, fact: &str) -> Option<Key> {
+    pub(crate) fn subject_for_orphan(&self, fact: &str) -> Option<Key> {
         let subject = self
             .only_load()
             .and_then(|load| Some(Key { load, part: self.inspect(load, only_innermost_part)?? }));
         if subject.is_none() {
-            self.report_stray(&format!("`{fact}`"));
+            self.report_orphan(&format!("`{fact}`"));
         }
         subject
     }
 
     /// Counts an orphan as lost, and warns. With no load open there was nothing to join, which is
     /// no mistake.
-    pub(crate) fn report_stray(&self, what: &str) {
+    pub(crate) fn report_orphan(&self, what: &str) {
         if self.is_loading() {
             self.drops.report(Reason::Untracked, 1, || {
                 format!(

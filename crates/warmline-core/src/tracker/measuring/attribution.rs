@@ -14,7 +14,7 @@ use crate::timeline::{Attribute, Attributes, HINT, HINT_SAVES, ROOT, SpanIndex, 
 /// A gap of at least `total / GAP_PART` gets evidence of its own.
 const GAP_PART: u32 = 100;
 
-pub(super) struct Judging<'a> {
+pub(super) struct Attribution<'a> {
     pub(super) load: &'a mut Timeline,
     pub(super) start: Instant,
     pub(super) history: &'a History,
@@ -28,7 +28,7 @@ struct Gap {
     used: Used,
 }
 
-impl Judging<'_> {
+impl Attribution<'_> {
     /// Gives a step its evidence. Returns whether it was measured, and ran alone as far as is
     /// known.
     pub(super) fn step(&mut self, index: SpanIndex) -> bool {

@@ -8,12 +8,12 @@ use warmline_core::tracker::Observer;
 
 /// Wakes the background tasks.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Signals {
+pub(crate) struct Wakeups {
     pub(crate) timeline_changed: Arc<Notify>,
     pub(crate) load_ended: Arc<Notify>,
 }
 
-impl Observer for Signals {
+impl Observer for Wakeups {
     fn span_began(&self, _: &Timeline, _: SpanIndex) {
         self.timeline_changed.notify_one();
     }

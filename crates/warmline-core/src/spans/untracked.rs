@@ -24,7 +24,7 @@ pub(super) fn load(model: &str) {
 
 pub(super) fn phase(phase: &str) {
     if let Some(backend) = backend::current() {
-        backend.tracker().report_stray(&format!("the phase `{phase}`"));
+        backend.tracker().report_orphan(&format!("the phase `{phase}`"));
     }
 }
 
