@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 use warmline_declarations::Kind;
 
 use super::labels::{LabelValues, are_same};
+use super::order::LabelOrder;
 use super::series::Series;
 use super::{Descriptor, Instrument};
 use crate::drops::Reason;
@@ -29,6 +30,7 @@ pub struct Metric {
     /// behind a walk and holds up every reader.
     gate: Mutex<LabelValues>,
     overflow: OnceLock<Arc<Series>>,
+    order: LabelOrder,
     /// Whether the last sweep had to keep ended series, for the handles that held them.
     has_leftovers: AtomicBool,
 }
@@ -49,6 +51,7 @@ impl Metric {
             table: ShardedLock::default(),
             gate: Mutex::default(),
             overflow: OnceLock::new(),
+            order: LabelOrder::default(),
             has_leftovers: AtomicBool::new(false),
         })
     }
@@ -143,6 +146,7 @@ impl Metric {
         let labels: Box<[Arc<str>]> = labels.iter().map(|label| values.shared(label)).collect();
         let exported = self.instrument.bind(Some(&labels));
         let series = Arc::new(Series::new(self.profile.clone(), labels, exported));
+        self.order.add(&series);
         let rehash = |series: &Arc<Series>| self.hash(series.labels.iter().map(|label| &**label));
         let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
         table.insert_unique(hash, series.clone(), rehash);
@@ -157,7 +161,9 @@ impl Metric {
             _ => format!("past {limit} series the rest fold into one; raise `max_series`, or keep fewer dimensions"),
         });
         self.overflow.get_or_init(|| {
-            Series::overflow(self.profile.clone(), self.instrument.bind(None)).into()
+            let series = Series::overflow(self.profile.clone(), self.instrument.bind(None)).into();
+            self.order.add(&series);
+            series
         })
     }
 
@@ -169,27 +175,15 @@ impl Metric {
     }
 
     /// As [`all_series`](Self::all_series), in order of labels.
-    pub fn sorted_series(&self) -> Vec<Arc<Series>> {
-        let mut all = self.all_series();
-        // Numbers are cheap to sort, and the last order leaves only new series out of place.
-        all.sort_by_cached_key(|series| series.last_rank.load(Relaxed));
-        all.sort_by(|a, b| a.cmp_labels(b));
-        all.iter().zip(0..).for_each(|(series, rank)| series.last_rank.store(rank, Relaxed));
-        all
+    pub fn sorted_series(&self) -> impl Iterator<Item = Arc<Series>> + use<> {
+        self.order.iter()
     }
 
     /// Each series of a counter or gauge that has a value to export, in order of labels.
-    pub fn data_points(&self) -> Vec<DataPoint> {
-        let mut data_points = Vec::new();
-        if self.is_histogram() || self.profile.shape.dropped {
-            return data_points;
-        }
-        for series in self.sorted_series() {
-            if let Some(value) = series.value() {
-                data_points.push(DataPoint { series, value });
-            }
-        }
-        data_points
+    pub fn data_points(&self) -> impl Iterator<Item = DataPoint> + use<> {
+        let is_exported = !self.is_histogram() && !self.profile.shape.dropped;
+        let all = is_exported.then(|| self.sorted_series()).into_iter().flatten();
+        all.filter_map(|series| Some(DataPoint { value: series.value()?, series }))
     }
 
     /// Hands the SDK the values that threads have gathered.

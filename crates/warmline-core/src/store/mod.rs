@@ -10,6 +10,7 @@ mod exemplars;
 mod feed;
 mod labels;
 mod metric;
+mod order;
 mod series;
 
 use std::any::Any;

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt::Debug;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -49,8 +49,6 @@ pub struct Series {
     /// `ENDED` and `TAPPED`, in one byte so that recording tests for both at once.
     flags: AtomicU8,
     is_overflow: bool,
-    /// Its place when the metric's series were last sorted.
-    pub(super) last_rank: AtomicU32,
     tap: Option<Box<dyn Tap>>,
     pub profile: Arc<Descriptor>,
     /// One for each exported dimension; none in the overflow series.
@@ -74,8 +72,7 @@ impl Series {
             _ => None,
         };
         let flags = AtomicU8::new(if tap.is_some() { TAPPED } else { 0 });
-        let (is_overflow, last_rank) = (false, AtomicU32::new(u32::MAX));
-        Self { store, flags, is_overflow, last_rank, tap, profile, labels, exported }
+        Self { store, flags, is_overflow: false, tap, profile, labels, exported }
     }
 
     pub(super) fn overflow(profile: Arc<Descriptor>, exported: Box<dyn Exported>) -> Self {

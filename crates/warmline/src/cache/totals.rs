@@ -144,10 +144,9 @@ pub(crate) struct Total {
 /// Each series of a histogram that is to be exported, as of the cache's last flush.
 pub(crate) fn totals(metric: &Metric) -> impl Iterator<Item = Total> {
     let is_exported = metric.is_histogram() && !metric.profile.shape.dropped;
-    let mut live = if is_exported { metric.sorted_series() } else { Vec::new() };
-    live.retain(|series| !series.is_ended());
+    let all = is_exported.then(|| metric.sorted_series()).into_iter().flatten();
     let keys = Keys::of(&metric.profile);
-    live.into_iter().filter_map(move |series| {
+    all.filter(|series| !series.is_ended()).filter_map(move |series| {
         let counts = lock(&HistogramSeries::of(&series)?.counted).clone();
         let mut exemplars = series.exemplars();
         // An exemplar can be newer than the counts, and must not be shown in an empty bucket.

@@ -125,8 +125,8 @@ impl<'a> Exposition<'a> {
         let (profile, shape) = (&metric.profile, &metric.profile.shape);
         let name = &shape.prometheus_name;
         let kind = if profile.declaration.kind == Kind::Counter { "counter" } else { "gauge" };
-        let data_points = metric.data_points();
-        if data_points.is_empty() || !self.begin(name, &profile.description, kind) {
+        let mut data_points = metric.data_points().peekable();
+        if data_points.peek().is_none() || !self.begin(name, &profile.description, kind) {
             return;
         }
         let keys: Vec<_> = shape.dimensions.iter().map(|key| prometheus_label(key)).collect();

@@ -211,3 +211,29 @@ fn recording_on_an_existing_series_allocates_nothing() {
     record();
     assert_eq!(allocation_counter::measure(|| (0..1000).for_each(|_| record())).count_total, 0);
 }
+
+#[test]
+fn a_scrape_lists_each_series_once_and_in_order_as_they_come_and_go() {
+    let recorder = Recorder::new();
+    metrics::declare(Declaration::gauge("depth", "1").dimensions(["queue"])).unwrap();
+    let depth = metrics::gauge("depth", ["queue"]).unwrap();
+    let scraped = || {
+        let text = recorder.scrape();
+        let samples = text.lines().filter_map(|line| line.strip_prefix("depth{queue=\""));
+        Vec::from_iter(samples.map(|sample| sample.replace("\"} ", "="))).join(" ")
+    };
+    for queue in ["d", "b", "f"] {
+        depth.set([queue], 1);
+    }
+    assert_eq!([scraped(), scraped()], ["b=1 d=1 f=1"; 2]);
+
+    depth.remove(["d"]);
+    assert_eq!(scraped(), "b=1 f=1");
+
+    depth.remove(["b"]);
+    for queue in ["e", "b", "a", "gone"] {
+        depth.set([queue], 2);
+    }
+    depth.remove(["gone"]);
+    assert_eq!(scraped(), "a=2 b=2 e=2 f=1");
+}
