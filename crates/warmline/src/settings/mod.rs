@@ -135,7 +135,7 @@ impl Settings {
             }
         };
         let is_wrapped = choices.is_supervisor || choices.is_supervised;
-        let mut configuration = match with_views(Configuration::of(env), &mut declarations) {
+        let mut configuration = match Configuration::of(env) {
             Err(error) if is_wrapped => {
                 error.to_string().lines().for_each(console::warn);
                 console::warn(format!("{} is not used, so nothing is sent", config_file::VARIABLE));
@@ -143,6 +143,9 @@ impl Settings {
             }
             result => result?,
         };
+        // The later view counts, and one that keeps a metric must win over one that drops it.
+        configuration.views.sort_by_key(|view| view.drop != Some(true));
+        prepend_views(&mut declarations, &configuration.views);
         // The child reads the same file, and its own exporter would find the port taken.
         if let Some(address) = configuration.prometheus_address.take_if(|_| choices.is_supervisor) {
             console::warn(format!("leaving {address} to the server's own exporter; set --listen"));
@@ -218,32 +221,26 @@ impl Settings {
     }
 }
 
-/// Puts the configuration's views before those of the metrics file, which so override them.
-fn with_views(
-    configuration: Result<Configuration, InitError>,
-    declarations: &mut Declarations,
-) -> Result<Configuration, InitError> {
-    let configuration = configuration?;
-    let mut views = configuration.views.clone();
-    // The later view counts, and one that keeps a metric must win over one that drops it.
-    views.sort_by_key(|view| view.drop != Some(true));
+/// Puts the views of `OTEL_CONFIG_FILE` before those of the metrics file, which so override them.
+///
+/// OpenTelemetry allows more than we do, so a list that we can't hold is halved until only the
+/// offending views are left out. Views that need each other, as two that swap names do, can't be
+/// added one by one.
+fn prepend_views(declarations: &mut Declarations, views: &[View]) {
     if views.is_empty() {
-        return Ok(configuration);
+        return;
     }
-    if let Ok(with_all) = declarations.after_views(&views) {
-        *declarations = with_all;
-        return Ok(configuration);
-    }
-    // OpenTelemetry allows more than we do, so a view that we can't hold costs only itself.
-    for view in views.into_iter().rev() {
-        match declarations.after_views(&[view]) {
-            Ok(with_it) => *declarations = with_it,
-            Err(why) => {
-                console::warn(format!("{}: a view is ignored: {why}", config_file::VARIABLE))
-            }
+    match declarations.after_views(views) {
+        Ok(with_views) => *declarations = with_views,
+        Err(why) if views.len() == 1 => {
+            console::warn(format!("{}: a view is ignored: {why}", config_file::VARIABLE));
+        }
+        Err(_) => {
+            let (earlier, later) = views.split_at(views.len() / 2);
+            prepend_views(declarations, later);
+            prepend_views(declarations, earlier);
         }
     }
-    Ok(configuration)
 }
 
 fn whole_seconds(text: &str) -> Result<Duration, String> {

@@ -205,6 +205,13 @@ fn a_metric_is_dropped_only_if_every_view_of_it_drops_it() {
 }
 
 #[test]
+fn two_views_can_swap_names() {
+    let (load, phase) = ("model.load.time", "model.load.phase.time");
+    let renames = [format!("name: {phase}"), format!("name: {load}")];
+    assert_eq!(with_these_views(&[(load, &renames[0]), (phase, &renames[1])]).name, phase);
+}
+
+#[test]
 fn what_we_cannot_hold_costs_no_other_part_of_the_file() {
     let hide = "attribute_keys: {excluded: [model]}";
     let no_buckets =
