@@ -19,7 +19,7 @@ const ENDINGS: [&str; 9] = [
 /// The keys that are secret, unlike a cache's or a map's.
 const KINDS_OF_KEY: [&str; 9] =
     ["api", "access", "secret", "private", "license", "auth", "account", "master", "subscription"];
-/// The word before `token` where that is a model's: `eos_token`, `ms_per_token`.
+/// The word before `token` where that is a model's: `eos_token`, `--pad-token`, `ms_per_token`.
 const KINDS_OF_MODEL_TOKEN: [&str; 11] =
     ["bos", "eos", "pad", "unk", "sep", "cls", "mask", "stop", "per", "first", "output"];
 /// A name with one of these words anywhere in it may be a secret's, as `AZURE_OPENAI_KEY` is.
@@ -68,7 +68,9 @@ enum Certainty {
 pub fn names_a_secret(name: &str) -> bool {
     let is_separator = |character| matches!(character, '_' | '-' | '.');
     let is_a_variable = !name.contains(char::is_lowercase);
-    if let Some(kind) = without_ending(name, "_token") {
+    let ending =
+        if name.starts_with("--") && name.ends_with("-token") { "-token" } else { "_token" };
+    if let Some(kind) = without_ending(name, ending) {
         let kind = kind.rsplit(is_separator).next().unwrap_or(kind);
         let is_a_models = KINDS_OF_MODEL_TOKEN.iter().any(|known| known.eq_ignore_ascii_case(kind));
         return is_a_variable || !is_a_models;
@@ -205,7 +207,12 @@ impl<'a> Scanner<'a> {
 
     fn hinted_value(&mut self, name: &str) {
         self.take(&["\"", "'"]);
-        let is_given = self.take(&["=", ": ", ":"]).is_some() || name.starts_with("--");
+        let is_flag = name.starts_with("--");
+        if is_flag {
+            // In a list of arguments, as in `['--db-pass', '…']`.
+            self.take(&[","]);
+        }
+        let is_given = self.take(&["=", ": ", ":"]).is_some() || is_flag;
         self.spaces();
         if is_given {
             self.value(Certainty::IfGenerated);

@@ -109,6 +109,55 @@ fn in_a_command_line_every_value_of_a_secrets_flag_is_hidden() {
     assert!(!nested.contains("two") && !nested.contains("words") && nested.contains("-v"));
 }
 
+/// A flag and its value, as each of the ways to find a secret would show them.
+fn shown_each_way(flag: &str, value: &str) -> [String; 7] {
+    let joined = format!("{flag}={value}");
+    [
+        redacted_command(&format!("serve {flag} {value}")),
+        redacted_words(&[flag.into(), value.into()]).join(" "),
+        redacted(&joined),
+        redacted(&format!("['{flag}', '{value}']")),
+        shown(value, &knowing(&[], &[flag, value])),
+        shown(value, &knowing(&[], &[&joined])),
+        shown(value, &knowing(&[], &["sh", "-c", &format!("serve {flag} '{value}'")])),
+    ]
+}
+
+#[test]
+fn a_flag_about_a_models_tokens_is_no_secret() {
+    for (flag, value) in [
+        ("--eos-token", "<|endoftext|>"),
+        ("--eos_token", "</s>"),
+        ("--bos-token", "<|begin_of_text|>"),
+        ("--pad-token", "[PAD]"),
+        ("--tokenizer-pad-token", "<|reserved_special_token_250|>"),
+        ("--eos-token-id", "128009"),
+        ("--max-tokens", "10485760"),
+        ("--tokenizer", "meta-llama/Llama-3.1-8B-Instruct"),
+    ] {
+        for text in shown_each_way(flag, value) {
+            assert!(text.contains(value), "{flag}: {text}");
+        }
+    }
+}
+
+#[test]
+fn any_other_token_is_a_secret_and_so_is_a_generated_value_of_a_models() {
+    for (flag, value) in [
+        ("--token", "open-sesame"),
+        ("--hf-token", "open-sesame"),
+        ("--whisper-token", "open-sesame"),
+        ("--eos-api-token", "open-sesame"),
+        ("--stop-token", "9f3c1a7be24d80c5"),
+    ] {
+        for text in shown_each_way(flag, value) {
+            assert!(!text.contains(value), "{flag}: {text}");
+        }
+    }
+    // Only a flag is known to be about a model. A variable or a header may be a service's.
+    assert!(names_a_secret("EOS_TOKEN") && names_a_secret("x-output-token"));
+}
+
 #[test]
 fn secrets_are_known_from_variables_and_arguments() {
     let known = knowing(
