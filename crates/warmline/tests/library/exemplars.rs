@@ -16,7 +16,7 @@ fn serve() {
     metrics::counter("rows.read", []).unwrap().add([], 1);
     embed();
     load();
-    std::thread::sleep(crate::ms(120_000));
+    crate::until_killed();
 }
 
 struct Answer {

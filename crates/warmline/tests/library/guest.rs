@@ -277,7 +277,7 @@ fn shutdown_from_another_thread_sends_the_trace_of_a_load_that_is_stuck() {
     fn start(stuck: mpsc::Sender<()>) {
         let _download = warmline::phase("download");
         stuck.send(()).unwrap();
-        std::thread::sleep(crate::ms(600_000));
+        crate::until_killed();
     }
     let mut program = program(|| {
         let telemetry = warmline::builder().shutdown_timeout(crate::ms(60_000)).init().unwrap();

@@ -6,7 +6,7 @@ use end_to_end::{Running, Scrape, free_address, program};
 
 fn idle() {
     let _telemetry = warmline::init("t").unwrap();
-    std::thread::sleep(crate::ms(120_000));
+    crate::until_killed();
 }
 
 fn scrape_with(program: &mut Command, names: &[&str]) -> (Scrape, Running) {

@@ -126,7 +126,7 @@ fn the_routes_and_the_report_follow_a_download_that_hangs() {
         eventually("the test", || std::path::Path::new("go on").exists().then_some(()));
         download.succeed();
         load.succeed();
-        std::thread::sleep(crate::ms(120_000));
+        crate::until_killed();
     });
     let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
     program
@@ -228,7 +228,7 @@ fn a_load_after_shutdown_and_a_fact_of_the_wrong_type_are_warned_of() {
         let _ = warmline::init("t").unwrap();
         let load = warmline::load("m");
         load.phase("download").annotate("cache", true);
-        std::thread::sleep(crate::ms(120_000));
+        crate::until_killed();
     }));
     for words in ["keep what `init` returns", "`cache` must be"] {
         running.until(words, |running| running.stderr().contains(words).then_some(()));

@@ -43,6 +43,11 @@ fn abandon(future: impl Future, meanwhile: impl FnOnce()) {
     meanwhile();
 }
 
+/// Keeps a program alive for its test, which ends it.
+fn until_killed() {
+    end_to_end::eventually("the test to end this program", || None::<()>);
+}
+
 fn panics<R>(work: impl FnOnce() -> R) -> bool {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err()
 }

@@ -277,16 +277,18 @@ fn a_collector_that_restarts_gets_what_was_made_while_it_was_away() {
 
 #[test]
 #[ignore = "needs tools"]
-fn the_start_up_trace_waits_a_minute_for_its_collector_and_arrives_once() {
+fn the_start_up_trace_waits_for_its_collector_and_arrives_once() {
     with_each_protocol(serve, |program, protocol, collector| {
         collector.receive(program, protocol);
         let addresses = [collector.grpc.clone(), collector.http.clone()];
         drop(collector);
 
         // Requests fill their own queue meanwhile.
-        let server = Server::start(program.env("OTEL_BSP_MAX_QUEUE_SIZE", "10"));
+        let mut server = Server::start(program.env("OTEL_BSP_MAX_QUEUE_SIZE", "10"));
         server.ask(1000);
-        std::thread::sleep(Duration::from_secs(60));
+        server.until_it_says("cannot send spans yet");
+        server.until_it_says("cannot send metrics");
+        server.until_it_says("spans are made faster than they can be sent");
         let collector = Collector::start_at(&tools().unwrap(), addresses, "{}");
         collector.scrape_with("model_load_time_seconds_count");
         eventually("the trace", || collector.spans().pop());

@@ -56,3 +56,20 @@ impl Retries {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_collector_that_is_away_for_a_day_is_still_tried_every_few_seconds() {
+        let mut retries = Retries::for_as_long_as(Cause::is_transient);
+        let mut waited = Duration::ZERO;
+        while waited < Duration::from_secs(24 * 3600) {
+            let pause = retries.pause_after(Err(Cause::Unreachable)).unwrap();
+            assert!((FIRST_PAUSE / 2..=LONGEST_PAUSE).contains(&pause), "{pause:?}");
+            waited += pause;
+        }
+        assert_eq!(retries.pause_after(Ok(())), None);
+    }
+}
