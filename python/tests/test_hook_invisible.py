@@ -108,7 +108,7 @@ def test_from_3_12_nothing_is_replaced(tmp_path):
         assert alone.returncode == 0
 
 
-@pytest.mark.parametrize("where", ["script", "module", "command", "profile"])
+@pytest.mark.parametrize("where", ["script", "module", "bytecode", "command", "profile"])
 def test_an_unflushed_ready_line_arrives_at_once(tmp_path, python, where):
     is_up = (
         "print('starting'); print('it is up')"
@@ -120,7 +120,10 @@ def test_an_unflushed_ready_line_arrives_at_once(tmp_path, python, where):
     write(tmp_path, server=source, main="import server")
     (tmp_path / "mine.yaml").write_text("name: mine\nstart: starting\nready: it is up\n")
     flags = ["--profile=mine.yaml"] if where == "profile" else []
-    arguments = {"module": ["main.py"], "command": ["-c", source]}.get(where, ["server.py"])
+    if where == "bytecode":
+        finish(tmp_path, [python, "-m", "py_compile", "server.py"])
+    arguments = {"module": ["main.py"], "bytecode": ["main.py"], "command": ["-c", source]}
+    arguments = arguments.get(where, ["server.py"])
     assert start(tmp_path, [python, *arguments], *flags)[0]["outcome"] == "ok"
 
 

@@ -8,7 +8,7 @@ which is why annotations are quoted. All of it is imported now, as its folder ma
 import os
 import sys
 
-from . import buffering, calls, channel, imports
+from . import buffering, calls, channel, imports, path
 from .errors import ignore
 
 #: `warnings`, `logging` and `torch.compile` pass over the frames of a file with such a name.
@@ -31,13 +31,9 @@ def _rename_functions(owner: object) -> None:
 def _start() -> None:
     settings = os.listdir(channel.FOLDER)
     if "empty-entry" in settings:
-        from .path import restore_empty_entry
-
-        restore_empty_entry()
+        path.restore_empty_entry()
     if "hide-path" in settings:
-        from .path import hide
-
-        hide()
+        path.hide()
     if "pause-gc" in settings:
         from . import collection
 
@@ -55,7 +51,7 @@ def _start() -> None:
             module.__name__ = _MODULE_NAME
     channel.say_hello()
     if "flush-if-tagged" in settings:
-        buffering.look_for_tags(watcher.watch)
+        buffering.look_for_tags(watcher.watch_after)
     imports.start(watcher.watch, watcher.watch_after, calls.Table(watcher.watch))
 
 
