@@ -59,13 +59,17 @@ impl Judge {
             return self.find(marker);
         }
         let Profile { loads, steps, model, start, .. } = &**marker.profile;
+        let open = self.find(marker);
+        if open.is_some() && *loads == Loads::PerProcess {
+            return open;
+        }
         let steps = || steps.iter().filter(|step| !step.own_load);
         let begins = steps().any(|step| marker.matches(&step.begin));
-        if let Some(place) = self.find(marker) {
+        if let Some(place) = open {
             let is_loaded = self.open[place].steps.as_ref().is_some_and(Steps::is_complete);
             let begins_anew = *loads == Loads::OnDemand
                 && steps().next().is_some_and(|step| marker.matches(&step.begin));
-            if !begins || *loads == Loads::PerProcess || !(is_loaded || begins_anew) {
+            if !begins || !(is_loaded || begins_anew) {
                 return Some(place);
             }
             self.supersede(place, is_loaded);

@@ -7,7 +7,7 @@ use warmline::__private::text::shorten;
 use warmline::__private::timeline::{Ending, Outcome};
 
 use super::patterns::Sifted;
-use super::{Found, Loads, Patterns, Profile};
+use super::{Found, Loads, Patterns, Profile, Step, StepIndex};
 
 const MAX_REASON_BYTES: usize = 1024;
 
@@ -55,6 +55,12 @@ impl<'a> Marker<'a> {
 
     pub(crate) fn may_begin_an_error(&self) -> bool {
         self.mentions(&self.profile.error_words)
+    }
+
+    /// The steps that the line may be about. Most markers are about one of dozens.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = (StepIndex, &'a Step)> {
+        let steps = self.profile.steps.iter().enumerate();
+        steps.filter(|(_, step)| self.line.matches_between(&step.begin, &step.facts))
     }
 
     pub(crate) fn text(&self) -> &'a [u8] {

@@ -184,6 +184,7 @@ impl Profile {
             &mut self.not_ready,
             &mut self.headless,
         ]);
+        // `Marker::steps` counts on this order.
         for Step { begin, end, fail, hit, miss, facts, .. } in &mut self.steps {
             markers.extend([begin, end, fail, hit, miss, facts]);
         }

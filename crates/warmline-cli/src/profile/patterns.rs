@@ -176,7 +176,16 @@ impl<'a> Sifted<'a> {
         Self { text, matched: Some(Vec::new()) }
     }
 
-    /// Whether it may match any of the sieve's patterns that come before those of `later`.
+    /// Whether the line may match any of the sieve's patterns from `first`'s to `last`'s.
+    #[inline]
+    pub(super) fn matches_between(&self, first: &Patterns, last: &Patterns) -> bool {
+        let (Some(matched), Some(from), Some(to)) = (&self.matched, first.place, last.place) else {
+            return true;
+        };
+        matched.iter().any(|nth| (from..to + last.regexes.len()).contains(nth))
+    }
+
+    /// Whether the line may match any of the sieve's patterns that come before those of `later`.
     pub(super) fn matches_before(&self, later: &Patterns) -> bool {
         let is_before = |first: &usize| later.place.is_none_or(|place| *first < place);
         self.matched.as_ref().is_none_or(|matched| matched.first().is_some_and(is_before))

@@ -174,7 +174,7 @@ impl Steps {
     ) -> Effect {
         let mut effect = Effect::default();
         let mut unmatched_end = None;
-        for (index, step) in marker.profile.steps.iter().enumerate() {
+        for (index, step) in marker.steps() {
             if !self.has(index) {
                 continue;
             }
