@@ -25,7 +25,7 @@ pub(super) enum Clue {
 
 const WRAPPER: &str = r"(?i)see root cause|for the root cause|failed to boot|startup failed|shutting down|HaltServer|ChildFailedError|CalledProcessError|ProcessExitedException|(exited|terminated) with (exit )?(code|status)|\(pid:\d+\) exited|RUST_BACKTRACE|check the (logs?|stack trace)|see (the )?(stack trace|logs?) (above|for)|(core|process|proc) initialization failed|Error raised in subprocess|\d sub-exceptions?\)|^Error: \w+$";
 
-/// The first that matches counts.
+/// Each clue's pattern. The first that matches counts.
 const CLUES: [(Clue, &str); 7] = [
     (
         Clue::Warning,
@@ -83,7 +83,8 @@ pub(super) fn is_top_frame(frame: &[u8]) -> bool {
     frame.ends_with(b" in <module>") || frame.ends_with(b" in _run_module_as_main")
 }
 
-/// For a traceback's last line. Not every exception is called `…Error`: onnxruntime has `NoSuchFile`.
+/// Whether a traceback's last line names an exception. Not each is called `…Error`: onnxruntime has
+/// `NoSuchFile`.
 pub(super) fn names_an_exception(message: &[u8]) -> bool {
     let name = name_in(message);
     name.iter().any(u8::is_ascii_lowercase)
@@ -91,7 +92,7 @@ pub(super) fn names_an_exception(message: &[u8]) -> bool {
         && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.<>".contains(byte))
 }
 
-/// For the same line. Being told to stop is no error.
+/// Whether a traceback's last line shows a stop, such as `KeyboardInterrupt`, which is no error.
 pub(super) fn is_a_stop(message: &[u8]) -> bool {
     matches!(name_in(message), b"SystemExit" | b"KeyboardInterrupt")
 }

@@ -24,7 +24,7 @@ const QUOTED_LINES: usize = 3;
 const QUOTED_BYTES: usize = 500;
 /// A program that logged more ordinary lines than this after an error had got past it.
 const SURVIVED_AFTER_LINES: usize = 40;
-/// So had one that ran on for this long.
+/// A program that ran on for this long after an error had got past it.
 const SURVIVED_AFTER: Duration = Duration::from_secs(30);
 /// The most lines that a script's farewell after an uncaught exception is taken to have.
 pub(crate) const LAST_WORDS: usize = 5;
@@ -72,9 +72,10 @@ pub(crate) struct CauseFinder {
 enum Health {
     #[default]
     Running,
-    /// A launcher has reported a failure below it, at this count of ordinary lines. It may go on.
+    /// A launcher has reported a child's failure, at this count of ordinary lines. The program may
+    /// go on.
     Shaken(usize),
-    /// A line that its profile lists has said that it is going down.
+    /// A profile's `failed` marker has said that the program is going down.
     Dying,
 }
 
@@ -109,14 +110,14 @@ struct Suspect {
     kind: Kind,
     traceback: Traceback,
     at: Option<Duration>,
-    /// The count of ordinary lines when it was logged.
+    /// The count of ordinary lines when the error was logged.
     ordinary_lines: usize,
     standing: Standing,
-    /// No other error has come since, so the next link of a chain is its own.
+    /// No other error has come since, so the next exception of a chain belongs to this one.
     is_latest: bool,
 }
 
-/// The lower explains more.
+/// The kinds of error, from the one that explains most to the one that explains least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
     /// A line that a profile lists under `causes`, with its place in that list.
@@ -128,12 +129,12 @@ enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Standing {
-    /// Nothing has shown what came of it.
+    /// Nothing has shown yet whether the program survived the error.
     Open,
     /// A listed cause with ordinary lines after it. C and C++ programs log the root of a failure and
     /// then each caller's view of it, so only a traceback is a better suspect.
     Followed,
-    /// The program went on after it, so a later error is a better suspect.
+    /// The program went on after the error, so a later one is a better suspect.
     Outlived,
     /// The program was going down, so later errors followed from this one.
     Fatal,
@@ -174,7 +175,7 @@ impl CauseFinder {
             }
             (_, Clue::Warning) => self.place = Place::AfterWarning,
             (_, Clue::Traceback) => {
-                // One behind a label, such as uvicorn's `ERROR:`, is a message of its own.
+                // A traceback behind a label, such as uvicorn's `ERROR:`, is a message of its own.
                 let follows_a_warning =
                     place == Place::AfterWarning && line.starts_with(b"Traceback");
                 let is_chained = place == Place::AfterChain;
@@ -271,7 +272,7 @@ impl CauseFinder {
             .and_then(|_| self.cause())
     }
 
-    /// The cause, if it can explain such an end.
+    /// The cause, if it can explain a process's ending by `death`.
     pub(crate) fn cause_of(&self, death: Death) -> Option<String> {
         let (suspect, cause) = (self.suspect.as_ref()?, self.cause()?);
         if self.health != Health::Running {
@@ -303,7 +304,7 @@ impl CauseFinder {
             .filter(|&lines| ends_a_program && lines <= SURVIVED_AFTER_LINES)
     }
 
-    /// Why the process ended so. If no error stands out, its last lines are quoted.
+    /// Why the process ended by `death`. If no error stands out, its last lines are quoted.
     pub(crate) fn explain(&self, death: Death) -> Option<String> {
         let since = self.ordinary_lines.saturating_sub(SURVIVED_AFTER_LINES);
         let last_lines = [&self.complaints, &self.wrappers, &self.others];
@@ -453,7 +454,7 @@ impl Recent {
         self.0.push_back(line);
     }
 
-    /// Those that came after `since` ordinary lines.
+    /// The kept lines that came after `since` ordinary lines.
     fn quote(&self, since: usize) -> Option<String> {
         let lines = self.0.iter().filter(|line| line.ordinary_lines >= since);
         let quotes = Vec::from_iter(lines.map(|line| quote(&line.text)));

@@ -16,15 +16,15 @@ const MAX_DOUBTED: LoadId = 1000;
 /// The signs that a process's lines are mixed with those of others.
 #[derive(Debug, Default)]
 pub(super) struct Mixing {
-    /// Its loads are those after this one.
+    /// The process's loads have higher numbers than this.
     last_load_before: LoadId,
-    /// If it began while others were starting, their loads are those after this one.
+    /// If the process began while others were starting, their loads have higher numbers than this.
     interrupted_after: Option<LoadId>,
-    /// The first of each `ready` pattern that it has printed.
+    /// The first line of each `ready` pattern that the process has printed.
     ready_lines: Vec<ReadyLine>,
-    /// The lines before it made no sense, as in a log that is out of order.
+    /// The lines before this process made no sense, as in a log that is out of order.
     pub(super) follows_disorder: bool,
-    /// What is wrong with all its loads.
+    /// A doubt that applies to all the process's loads.
     pub(super) doubt: Option<Doubt>,
 }
 
@@ -39,7 +39,8 @@ impl Mixing {
         Self { last_load_before, ..Self::default() }
     }
 
-    /// Those of the next process. With `interrupts`, this one was still starting when that began.
+    /// The signs for the next process. With `interrupts`, this one was still starting when that
+    /// began.
     pub(super) fn next(&self, interrupts: bool, was_up: bool, last_load: LoadId) -> Self {
         Self {
             interrupted_after: interrupts.then(|| self.first_suspect_after()),

@@ -83,7 +83,7 @@ impl Judge {
         }
     }
 
-    /// Begins a later load for a `[PHASE]` line. Returns it, and whether it is a reload.
+    /// Begins a later load for a `[PHASE]` line. Returns its id, and whether it is a reload.
     pub(crate) fn begin_phases(&mut self, at: Duration, is_another_model: bool) -> (LoadId, bool) {
         let awaits = if self.is_at_gate() {
             Awaits::Gate
@@ -95,7 +95,7 @@ impl Judge {
             Awaits::LastPhase
         };
         let is_reload = !matches!(awaits, Awaits::Gate | Awaits::Word);
-        // After so long, a `ready` line is about this work and not about the start.
+        // Long after the probe, a `ready` line is about this new load and not about the start.
         self.history.probed_start.take_if(|start| is_reload && at > start.ended + PHASE_PATIENCE);
         self.begin(Some(Stamp::seen(at)), false, awaits);
         (self.last_load, is_reload)
@@ -144,7 +144,7 @@ impl Judge {
         }
     }
 
-    /// Whether the log is telling of the load's steps.
+    /// Whether the load's steps are being read from the log.
     pub(crate) fn is_in_log(&self, load: LoadId) -> bool {
         self.place_of(load).is_some_and(|place| self.open[place].steps.is_some())
     }
@@ -172,7 +172,7 @@ impl Judge {
         }
     }
 
-    /// Lets the first request go, if nothing is still loading. That ends the steps before it.
+    /// Allows the first request if nothing is still loading, and then ends the steps before it.
     pub(crate) fn begin_request(&mut self, now: Duration) -> Turn {
         let Gate::RequestDue { since } = self.gate else { return Turn::Never };
         let server = self.server_facts();

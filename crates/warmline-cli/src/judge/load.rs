@@ -22,28 +22,29 @@ const WAIT_SPAN: SpanId = 1 << 32;
 pub(super) struct Load {
     pub(super) id: LoadId,
     pub(super) origin: Option<Stamp>,
-    /// It began with the server's process.
+    /// The load began with the server's process.
     pub(super) has_boot: bool,
     pub(super) awaits: Awaits,
     pub(super) lifecycle: Lifecycle,
     pub(super) last_step: Duration,
     pub(super) phases: Phases,
 
-    /// Set while the log tells of its steps.
+    /// The load's steps, while they are being read from the log.
     pub(super) steps: Option<Steps>,
     pub(super) is_logged: bool,
-    /// The number of the last span that the log gave it.
+    /// The number of the last span that the log's steps have used.
     pub(super) last_span: usize,
     pub(super) name: Option<Name>,
-    /// The child process that its lines come from, in a server that starts one for each model.
+    /// The child process that the load's lines come from, in a server that starts one for each
+    /// model.
     pub(super) instance: Option<String>,
     /// The errors of this model alone, in a server of many.
     pub(super) causes: Option<CauseFinder>,
-    /// The end of the step in which it waits for the probe, held until the verdict gives its time.
+    /// The end of the step that waits for the probe, held until the verdict gives its time.
     wait: Option<Event>,
 
     pub(super) has_said_ready: bool,
-    /// It ended by a line that says that it failed, which an error in the log may explain better.
+    /// A `failed` marker ended the load, and an error in the log may explain that better.
     pub(super) failed_by_its_log: bool,
     has_dismissed_ready: bool,
     has_timed_step: bool,
@@ -54,11 +55,11 @@ pub(super) struct Load {
 /// Where the phases stand that the program marks itself.
 #[derive(Debug, Default)]
 pub(crate) struct Phases {
-    /// The first that is open and must be over before the model can be ready.
+    /// The first open phase that must end before the model can be ready.
     pub(crate) unfinished: Option<String>,
     /// One of our clients is in a phase that loads the model.
     pub(crate) has_client: bool,
-    /// Rust children are each loading the model. It is ready when the last one is.
+    /// Rust children are each loading the model, which is ready when the last of them is.
     pub(crate) has_workers: bool,
     /// A `readiness` phase is open.
     pub(crate) is_waiting: bool,
@@ -92,12 +93,12 @@ impl Load {
         }
     }
 
-    /// Its start on the log's clock.
+    /// The load's start on the log's clock.
     pub(super) fn start(&self) -> Duration {
         self.origin.map_or(Duration::ZERO, |origin| origin.at)
     }
 
-    /// Its own facts, with those of its `server`.
+    /// The load's own facts, added to those of its `server`.
     pub(super) fn facts<'a>(&'a self, server: Facts<'static>) -> Facts<'a> {
         let steps = self.steps.as_ref();
         let is_one_of_many = steps.is_some_and(|steps| steps.profile().loads != Loads::PerProcess);
@@ -146,7 +147,7 @@ impl Load {
         }
     }
 
-    /// The steps of a load whose server may run on with other work, as a wake-up is not.
+    /// The log's steps, unless the load is a single `own_load` step such as a wake-up.
     pub(super) fn ordinary_steps(&self) -> Option<&Steps> {
         self.steps.as_ref().filter(|steps| steps.only_step.is_none())
     }
@@ -247,7 +248,7 @@ impl Load {
         }
     }
 
-    /// Makes the wait for the probe a step of its own, unless it is in one already.
+    /// Begins a step for the wait for the probe, unless the load is in one already.
     pub(super) fn wait_for_probe(&mut self, at: Duration, out: &mut Vec<Update>) {
         if self.wait.is_some() || self.phases.is_waiting || self.phases.has_workers {
             return;

@@ -17,7 +17,8 @@ pub(crate) struct Sighting<'a> {
     pub(crate) now: Option<Stamp>,
     /// For a `start` or `early` marker, the time of the line before it.
     pub(crate) previous_line: Option<Stamp>,
-    /// For the same, whether over a minute of lines that are not the server's leads up to it.
+    /// For a `start` or `early` marker, whether over a minute of other programs' lines leads up to
+    /// it.
     pub(crate) follows_unowned_lines: bool,
 }
 
@@ -26,7 +27,7 @@ pub(super) fn error(reason: &str) -> Ending {
 }
 
 impl Judge {
-    /// The lines from now on are of this server. Any before them will be read again.
+    /// Reads by `profile` from now on. The caller gives the earlier lines again.
     pub(crate) fn read_by(&mut self, profile: Arc<Profile>) {
         self.profile = Some(profile);
         match self.pace {
@@ -70,7 +71,7 @@ impl Judge {
             && of_models.all(CauseFinder::is_calm)
     }
 
-    /// Takes a line that is no marker. It may be part of an error.
+    /// Takes a line that is no marker, as it may be part of an error.
     pub(crate) fn text(&mut self, text: &[u8]) {
         if self.open.is_empty() && self.is_serving() {
             return;
@@ -256,7 +257,8 @@ impl Judge {
         let place = match marker.profile.loads {
             Loads::PerProcess => self.find(marker),
             Loads::PerModel => None,
-            // It may be serving another model, so this counts only if the log never ends the load.
+            // The server may be serving another model, so the line counts only if the log never
+            // ends the load.
             Loads::OnDemand => match self.find(marker).filter(|_| self.pace == Pace::Saved) {
                 None => return,
                 place => place,

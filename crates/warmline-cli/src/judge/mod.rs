@@ -55,7 +55,8 @@ pub(crate) type LoadId = u64;
 pub(crate) enum Update {
     /// A marker has begun a load, at `start` on the log's clock. With `has_boot`, so did its process.
     Began { load: LoadId, start: Duration, has_boot: bool },
-    /// Its spans are numbered from 1. A name or a doubt may come after the load has ended.
+    /// A change to a load's timeline. Spans are numbered from 1. A name or a doubt may come after
+    /// the end.
     Event { load: LoadId, event: Event },
     /// What the lines said of a step that is about to end.
     Details { load: LoadId, part: Part, details: Details },
@@ -82,12 +83,12 @@ pub(crate) struct Judge {
 #[derive(Debug, Default)]
 struct History {
     any_ready: bool,
-    /// It ends its loads with `ready` lines.
+    /// The server ends its loads with `[PHASE]{"ready":true}` lines.
     says_ready: bool,
     /// There were more loads at once than we follow.
     has_overflowed: bool,
-    /// It reports its loads itself, or was up before any line showed which server it is, so that
-    /// such a line may be a user's.
+    /// The server reports its loads itself, or was up before any line showed which server it is. A
+    /// line that looks like a marker may then be a user's text.
     is_log_distrusted: bool,
     /// The start, if the probe ended it with no word from the server.
     probed_start: Option<ProbedStart>,
@@ -124,7 +125,7 @@ impl Judge {
         self.history.has_overflowed
     }
 
-    /// Whether the server has a load for each model, which its being up says nothing about.
+    /// Whether the server has a load for each model, so that its being up ends none of them.
     pub(crate) fn has_many_models(&self) -> bool {
         self.profile.as_ref().is_some_and(|profile| profile.loads != Loads::PerProcess)
     }
@@ -159,7 +160,8 @@ impl Judge {
         }
     }
 
-    /// As [`observe`](Self::observe), for the word that a load is ready. The log's word also ends the log's steps.
+    /// As [`observe`](Self::observe), for a statement that a load is ready. One from the log also
+    /// ends the log's steps.
     fn observe_ready(
         &mut self,
         place: usize,
@@ -184,7 +186,7 @@ impl Judge {
         self.observe(place, Observation::Tick, at)
     }
 
-    /// Carries a verdict out.
+    /// Ends `load` as `verdict` says, and notes what that shows of the server.
     fn close(&mut self, mut load: Load, verdict: Verdict) {
         let (is_ready, end) = (verdict.is_ready(), load.start() + verdict.at);
         let Verdict { at, mut ending, doubt, missed_ready } = verdict;

@@ -21,11 +21,11 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(1800);
 #[derive(Debug, Default)]
 pub(super) struct Process {
     pub(super) stage: Stage,
-    /// The time of its first line.
+    /// The time of the process's first line.
     pub(super) origin: Option<Stamp>,
     starts: Vec<StartLine>,
     pub(super) preamble: Preamble,
-    /// It has printed a `late` line.
+    /// The process has printed a `late` line.
     pub(super) has_late_line: bool,
     death: Death,
     /// The latest of each `early` line since the last step, which may be the next process's.
@@ -35,15 +35,15 @@ pub(super) struct Process {
 
     pub(super) version: Option<String>,
     pub(super) ruled_out_hints: Vec<usize>,
-    /// Its start-up lines had the profile's `prefix`.
+    /// The process's start-up lines had the profile's `prefix`.
     pub(super) prints_prefixes: bool,
-    /// It has printed a `headless` line, and so will print no ready line.
+    /// The process has printed a `headless` line, and so will print no ready line.
     pub(super) is_headless: bool,
-    /// It has printed a `before_ready` line.
+    /// The process has printed a `before_ready` line.
     pub(super) has_announced: bool,
-    /// The log has told of a load of its own.
+    /// The log has shown a load of this process.
     pub(super) has_load: bool,
-    /// A supervisor has begun its start, and the log has yet to join that.
+    /// `warmline run` has opened the start, and no marker has joined that load yet.
     pub(super) has_unlogged_start: bool,
     /// A step's `begin` has opened a load, so that its `end` alone is only an echo.
     pub(super) prints_begins: bool,
@@ -54,11 +54,11 @@ pub(super) struct Process {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Stage {
-    /// At its first lines, of which several may be `start` markers.
+    /// The process is at its first lines, of which several may be `start` markers.
     #[default]
     Preamble,
     Loading,
-    /// With `is_inferred`, only its requests show that.
+    /// The server is ready. With `is_inferred`, only its served requests show that.
     Up {
         since: Duration,
         is_inferred: bool,
@@ -70,9 +70,9 @@ pub(super) enum Stage {
 pub(super) enum Preamble {
     #[default]
     Own,
-    /// They are counted, but a long silence follows them.
+    /// The lines count toward the start, but a long silence follows them.
     MayBeAnothers,
-    /// They are left out, but they may be its entry point's.
+    /// The lines are left out of the start, but may be the process's entry point's.
     MayBeItsOwn,
 }
 
@@ -80,7 +80,7 @@ pub(super) enum Preamble {
 #[derive(Debug, Default)]
 struct Death {
     at: Option<Stamp>,
-    /// The ordinary lines that came with it, and so may be its message.
+    /// The ordinary lines that were written with the error, and so may be its message.
     message_lines: usize,
 }
 
@@ -115,7 +115,8 @@ impl Process {
         self.causes.lines_since_death().is_some_and(|lines| lines <= last_words)
     }
 
-    /// Whether lines that may be the next process's come between its own and this `start` marker.
+    /// Whether unrecognised lines, perhaps the next process's, come between this process's and
+    /// `start`.
     fn is_followed_by_unowned_lines(&self, start: &Sighting<'_>) -> bool {
         let mut early = self.early.iter().flatten();
         let are_its_last_words = self.causes.lines_since_death() == Some(0);
@@ -160,7 +161,7 @@ impl Process {
         first.at.checked_sub(before.at).filter(|_| before.writer == first.writer)
     }
 
-    /// The last line that is surely its own, given the next process's `start` marker.
+    /// The last line that is surely this process's, given the next one's `start` marker.
     fn last_line(&self, start: &Sighting<'_>) -> Option<Stamp> {
         if let Some(early) = self.early.iter().flatten().min_by_key(|early| early.at.at) {
             return early.previous_line;
@@ -190,7 +191,8 @@ impl Judge {
         self.process.stage != Stage::Preamble
     }
 
-    /// Takes the time of the latest line, which is asked for only if that line may have ended the process.
+    /// Notes when an uncaught error was logged. `now` is called only if the latest line may be part
+    /// of one.
     pub(crate) fn time_a_death(&mut self, now: impl FnOnce() -> Option<Stamp>) {
         let death = &mut self.process.death;
         match self.process.causes.lines_since_death() {
@@ -217,7 +219,7 @@ impl Judge {
         let early = &mut self.process.early;
         early.resize(early.len().max(pattern + 1), None);
         let &Sighting { now, previous_line, follows_unowned_lines, .. } = seen;
-        // Each of the server's processes may print it.
+        // Each of the server's processes may print the same `early` line.
         let follows_unowned_lines = follows_unowned_lines
             || early[pattern].zip(now).is_some_and(|(known, now)| {
                 known.follows_unowned_lines && now.at < known.at.at + USUAL_PREAMBLE
@@ -300,9 +302,9 @@ impl Judge {
         self.cut_off(last_line, &reason);
     }
 
-    /// Ends the loads that the log was telling of, as it will say no more of them.
+    /// Ends the loads that were read from the log, as it will say no more of them.
     fn cut_off(&mut self, last_line: Option<Stamp>, reason: &str) {
-        // With a child for each model, that uptime may be another child's.
+        // With a child process for each model, the last line's uptime may be another child's.
         let has_children =
             self.profile.as_ref().is_some_and(|profile| !profile.instance.is_empty());
         let last_line = last_line.filter(|line| !has_children || line.scale != Scale::Uptime);
@@ -362,7 +364,7 @@ impl Judge {
             if has_died && !load.lifecycle.is_failing() {
                 let seemed_up = matches!(load.lifecycle, Lifecycle::Unconfirmed(_));
                 self.observe(place, Observation::Failed(super::markers::error(&cause)), at);
-                // It may have died of its first request, and not of its start.
+                // The server may have died of its first request, and not of its start.
                 if seemed_up && self.open[place].lifecycle.is_failing() {
                     self.open[place].doubt(Doubt::FailedAfterReady);
                 }

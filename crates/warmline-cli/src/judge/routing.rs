@@ -140,8 +140,8 @@ impl Judge {
         }
     }
 
-    /// Gives the log a load to tell of: one that began with the process if that is there to load
-    /// it, or else at `asked_at`.
+    /// Opens the load that the log's markers go to. It begins with the process if that was started
+    /// to load it, or else at `asked_at`.
     pub(super) fn open_logged(
         &mut self,
         profile: &Arc<Profile>,

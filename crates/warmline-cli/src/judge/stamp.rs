@@ -36,7 +36,7 @@ pub(crate) enum Writer {
 }
 
 impl Stamp {
-    /// By our own clock, which starts with the server.
+    /// The time at which we saw a live line, counted from the server's start.
     pub(crate) fn seen(at: Duration) -> Self {
         Self {
             at,

@@ -186,7 +186,7 @@ fn parse_zone(text: &str) -> Option<TimeZone> {
 #[derive(Debug)]
 pub(crate) struct Clock {
     pub(super) calendar: Calendar,
-    /// Those of the profile's prefixes that have a time.
+    /// The profile's `prefix` patterns that capture a time.
     prefix: Patterns,
     own: Unread,
     wrapper: Unread,

@@ -108,8 +108,8 @@ fn pass(line: &Line<'_>, clock: &mut Clock, judge: &mut Judge) {
     }
 }
 
-/// Corrects the process's origin by what a marker's time shows. One that `may_restart` may be the
-/// next process's.
+/// Corrects the process's origin by a marker's time. With `may_restart`, the marker may be the next
+/// process's.
 fn better_origin(now: Stamp, may_restart: bool, judge: &mut Judge) {
     let Some(origin) = judge.origin().filter(|_| !now.is_stale) else { return };
     if now.writer != origin.writer && !judge.is_under_way() && !may_restart {

@@ -5,7 +5,7 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-/// How much of a file its form is told by.
+/// How much of a file is read to guess its form.
 const HEAD_BYTES: u64 = 256 << 10;
 
 /// The content as UTF-8: out of gzip, and out of UTF-16 if a byte-order mark says so.
@@ -28,13 +28,14 @@ pub(crate) fn head(file: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut file = file.take(HEAD_BYTES);
     loop {
         match file.read_to_end(&mut head) {
-            // A line or two may be only a tool's remarks, before what it has to give.
+            // A line or two may be only a tool's own notices, before the log itself.
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 if memchr::memchr_iter(b'\n', &head).count() > 2 {
                     return Ok(head);
                 }
             }
-            // What fails after the first bytes fails again, where it can be put up with.
+            // An error after the first bytes recurs on the next read, whose caller keeps what it
+            // has.
             Err(error) if head.is_empty() => return Err(error),
             _ => return Ok(head),
         }

@@ -11,9 +11,10 @@ const LONGEST_IMPORTS: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Default)]
 pub(super) struct UnownedLines {
-    /// The wrapper's time on the first since the server's latest line, if there is one.
+    /// The wrapper's time on the first unowned line since the server's latest, or else empty.
     since: Vec<u8>,
-    /// When the server next spoke, after the latest stretch of them that outlasted a usual preamble.
+    /// When the server next logged, after the latest stretch of unowned lines that outlasted a
+    /// usual preamble.
     long_stretch_ended: Option<Duration>,
 }
 
@@ -32,7 +33,8 @@ impl UnownedLines {
         }
     }
 
-    /// Whether a long stretch of them leads up to the line at `time`. Each stretch counts once.
+    /// Whether a long stretch of unowned lines leads up to the line at `time`. Each stretch counts
+    /// once.
     pub(super) fn lead_up_to(&mut self, time: &[u8], calendar: &Calendar) -> bool {
         self.long_stretch_ended.take().is_some_and(|ended| {
             calendar.wrapper_stamp(time, None).is_some_and(|now| now.at < ended + LONGEST_IMPORTS)

@@ -11,7 +11,7 @@ use crate::Failure;
 #[derive(Debug)]
 pub(crate) enum Candidates {
     Chosen(Arc<Profile>),
-    /// By every `detect` pattern.
+    /// Whichever built-in profile has a `detect` pattern that matches.
     BuiltIn,
 }
 
@@ -65,7 +65,8 @@ impl Candidates {
     ) -> Option<Arc<Profile>> {
         let Self::BuiltIn = self else { return None };
         let (file, known_file) = (DETECTS.file_of(line)?, built_in::position(&known.name)?);
-        // It runs the one that we took it for, or it is another that starts in that one's image.
+        // The new server either runs the one that we guessed, or is another that starts in that
+        // one's image.
         let is_around = file < known_file;
         let may_be_another =
             file > known_file && !has_started && known.start.search(line).is_none();

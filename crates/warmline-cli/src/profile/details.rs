@@ -17,7 +17,7 @@ pub(crate) struct Details(Vec<Detail>);
 struct Detail {
     key: Cow<'static, str>,
     text: String,
-    /// A pattern captured it, so it may be a number or a size.
+    /// A pattern's group captured the text, so it may be a number or a size.
     is_group: bool,
 }
 

@@ -3,7 +3,8 @@
 use super::{Profile, Step};
 
 impl Profile {
-    /// Takes on the patterns, steps and hints of `inner`, after its own. Its version is not ours.
+    /// Adds the patterns, steps and hints of `inner` after this profile's own, but not its
+    /// `version`.
     pub(super) fn extend(&mut self, inner: Self) {
         // The inner server's process begins later, and is up sooner, than the one around it.
         if self.start.is_empty() {

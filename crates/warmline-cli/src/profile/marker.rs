@@ -22,7 +22,7 @@ pub(crate) struct Marker<'a> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Name {
-    /// Which of the profile's patterns found it. The first is the best.
+    /// Which of the profile's `model` patterns found the name. The first is the best.
     pattern: usize,
     pub(crate) text: String,
 }
@@ -78,7 +78,7 @@ impl<'a> Marker<'a> {
         self.mentions(patterns) && (!self.may_quote_users || self.find(patterns).is_some())
     }
 
-    /// Whether it matches, if only in quotes, where servers put their settings.
+    /// Whether the line matches, even if only inside quotes, where servers put their settings.
     #[inline]
     pub(crate) fn mentions(&self, patterns: &Patterns) -> bool {
         patterns.position(&self.line).is_some()
@@ -95,7 +95,7 @@ impl<'a> Marker<'a> {
         self.profile.instance.find(&self.line)?.text("instance")
     }
 
-    /// For [`Details`](super::Details), which take any secret out.
+    /// The line's rank, unredacted, and so only for [`Details`](super::Details).
     pub(crate) fn rank(&self) -> Option<String> {
         let rank = || self.profile.rank.find(&self.line)?.raw_text("rank");
         self.rank.get_or_init(rank).clone()

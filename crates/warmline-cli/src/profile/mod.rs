@@ -31,9 +31,10 @@ pub(crate) type StepIndex = usize;
 pub(crate) struct Profile {
     pub(crate) name: String,
     pub(crate) loads: Loads,
-    /// It prepares a pod for a server, and is none itself.
+    /// The program is an init container: it prepares a pod for a server, and is none itself.
     pub(crate) init: bool,
-    /// It is one process with one model, so another such server's start line is not its child's.
+    /// The server is one process with one model, so another such server's start line is not its
+    /// child's.
     pub(crate) stands_alone: bool,
     pub(crate) prefix: Patterns,
     pub(crate) ignore: Patterns,
@@ -95,15 +96,15 @@ pub(crate) struct Step {
     pub(crate) facts: Patterns,
     pub(crate) per_rank: bool,
     pub(crate) optional: bool,
-    /// It runs at most once, and before any step that is listed after it.
+    /// The step runs at most once, and before any step that is listed after it.
     pub(crate) once: bool,
-    /// It also ends where the next step beside it begins, or the step around it ends.
+    /// The step also ends where the next one beside it begins, or the one around it ends.
     pub(crate) until_next: bool,
-    /// It is of a profile that this one extends, whose server this one may not be running.
+    /// The step comes from the profile that this one `extends`, whose server may not be running.
     pub(crate) is_inherited: bool,
     pub(crate) retried: bool,
     pub(crate) completes: bool,
-    /// It is a load by itself, as a wake-up is, and no part of any other.
+    /// The step is a load by itself, as a wake-up is, and no part of any other.
     pub(crate) own_load: bool,
 }
 
@@ -124,7 +125,7 @@ pub(crate) struct Hint {
 }
 
 impl Profile {
-    /// Whether it is there for `tune` alone, and says nothing of a log.
+    /// Whether the profile is there for `tune` alone, and says nothing of a log.
     pub(crate) fn has_only_fixes(&self) -> bool {
         let markers = [&self.start, &self.ready, &self.failed, &self.model, &self.causes];
         !self.fixes.is_empty() && self.steps.is_empty() && markers.iter().all(|it| it.is_empty())

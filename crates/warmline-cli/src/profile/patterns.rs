@@ -23,7 +23,7 @@ const RESERVED_GROUPS: [&str; 7] =
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Patterns {
     regexes: Vec<Regex>,
-    /// Where they start among the patterns of the profile's sieve, if they are in it.
+    /// The first one's index among the patterns of the profile's sieve, if they are in it.
     place: Option<usize>,
 }
 
@@ -57,7 +57,7 @@ impl Patterns {
         self.regexes.extend(other.regexes);
     }
 
-    /// Those that capture the group `name`.
+    /// The alternatives that capture the group `name`.
     pub(crate) fn capturing(&self, name: &str) -> Self {
         let captures = |regex: &&Regex| regex.capture_names().any(|known| known == Some(name));
         self.regexes.iter().filter(captures).cloned().collect()
@@ -141,8 +141,8 @@ impl<'a> Found<'a> {
         }
     }
 
-    /// Adds its groups, and the words that matched as `key`. The rest of a line can hold settings
-    /// that are nobody's business.
+    /// Adds the match's groups, and the words that matched as `key`. The rest of the line is left
+    /// out, as it can hold private settings.
     pub(crate) fn add_quoted(&self, key: &'static str, details: &mut Details) {
         self.add_groups(details);
         details.set(key, at_most(MAX_QUOTE_BYTES, &self.line[self.range()]));
@@ -166,7 +166,7 @@ pub(crate) struct Sieve {
 #[derive(Debug)]
 pub(crate) struct Sifted<'a> {
     pub(crate) text: &'a [u8],
-    /// In rising order. `None` if the sieve's patterns were too large to combine.
+    /// The indexes of the patterns that match, rising. `None` if they were too large to combine.
     matched: Option<Vec<usize>>,
 }
 

@@ -80,7 +80,7 @@ pub(super) fn detect_patterns(bytes: &[u8]) -> Vec<String> {
     uncompiled(bytes, "detect", |_| true)
 }
 
-/// The same for `start`, if its server stands alone.
+/// A valid profile's `start` patterns, uncompiled, if its server stands alone.
 pub(super) fn lone_start_patterns(bytes: &[u8]) -> Vec<String> {
     uncompiled(bytes, "start", stands_alone)
 }

@@ -14,19 +14,19 @@ pub(crate) struct ServerFix {
     pub(crate) program: String,
     pub(crate) flags: Vec<String>,
     pub(crate) variables: Vec<(String, String)>,
-    /// Flags that rule it out, besides its own.
+    /// Flags that rule the fix out, besides those that it sets.
     unless: Vec<String>,
-    /// The steps or phases that it can save time in.
+    /// The steps or phases that the fix can save time in.
     pub(crate) shortens: Vec<String>,
-    /// It is for a server with at least this many.
+    /// The fix is for a server with at least this many processes.
     pub(crate) processes: usize,
     pub(crate) risk: String,
-    /// What it is known to cost a server that is ready.
+    /// What the fix is known to cost a server that is ready.
     pub(crate) price: Option<String>,
 }
 
 impl ServerFix {
-    /// Those of every built-in profile, whose patterns this does not compile.
+    /// The fixes of every built-in profile. No pattern is compiled for this.
     pub(crate) fn built_in() -> Vec<Self> {
         let mut fixes = Vec::new();
         for file in BUILT_IN {

@@ -12,7 +12,7 @@ use rustix::io::retry_on_intr;
 pub(super) struct ChildEnded(Arc<PipeReader>);
 
 impl ChildEnded {
-    /// Dropping the writer is the sign.
+    /// Drop the returned writer to signal that the child has ended.
     pub(super) fn new() -> std::io::Result<(Self, PipeWriter)> {
         std::io::pipe().map(|(reader, writer)| (Self(Arc::new(reader)), writer))
     }

@@ -8,7 +8,8 @@ use super::process::Exit;
 use crate::cause::Death;
 use crate::supervisor::Supervisor;
 
-/// With `quotes_last_lines`, any output will do for a reason if no error stands out.
+/// The ending of the loads that `exit` cuts short. With `quotes_last_lines`, the reason is the
+/// server's last output if no error stands out.
 pub(super) fn ending(
     exit: &Exit,
     supervisor: &Supervisor,
@@ -16,7 +17,7 @@ pub(super) fn ending(
     probe: Option<&Probe>,
 ) -> Ending {
     let cause = |death| supervisor.loads().cause(death, quotes_last_lines);
-    // A shell passes its command's signal on as the same status that we do.
+    // A wrapping shell reports its command's signal as the status 128 + N.
     let is_by = |signal: Signal| i32::from(exit.status()) == 128 + signal.as_raw();
     let death = if [Signal::KILL, Signal::TERM].into_iter().any(is_by) {
         Death::Killed

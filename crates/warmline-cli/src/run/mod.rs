@@ -47,11 +47,11 @@ use crate::python::{self, Flush, Hook};
 use crate::report_lines;
 use crate::supervisor::Supervisor;
 
-/// How long a signal waits for the loads to hear that it is coming.
+/// How long a stop signal is held, so that the loads learn of it before the server dies.
 const NOTICE: Duration = Duration::from_millis(50);
 /// How long the last telemetry may take once the server has ended and we are told to end too.
 const LAST_TELEMETRY: Duration = Duration::from_secs(5);
-/// As much as a main thread has.
+/// The watching thread gets as much stack as a main thread has.
 const STACK_BYTES: usize = 8 << 20;
 
 impl Run {
@@ -101,7 +101,8 @@ impl Run {
         let probe = readiness.as_ref().map(|readiness| readiness.probe.clone());
         prefetch::start(self.prefetch.clone());
 
-        // The server waits for both, and writing the hook's files takes as long as the other.
+        // The server's launch waits for the hook and the supervisor, which take about as long as
+        // each other.
         let (hook, supervisor) = thread::scope(|scope| {
             let hook = thread::Builder::new().spawn_scoped(scope, || self.python_hook());
             let supervisor = self.supervisor(probe.is_some());
@@ -155,7 +156,8 @@ impl Run {
         Ok(())
     }
 
-    /// A whole command line in quotes, secrets and all, is a common slip.
+    /// The program's name, redacted: quoting a whole command line, secrets and all, is a common
+    /// slip.
     fn program(&self) -> String {
         redacted(&self.command[0].to_string_lossy())
     }
@@ -222,7 +224,7 @@ fn wind_down<T>(watching: &JoinHandle<T>, output: &Output, forwarder: &Forwarder
     output.deliver(|is_stalled| !(is_stalled && (may_leave || forwarder.is_told_to_end_again())));
 }
 
-/// From now on, a worker that leaves has not failed. The loads may be busy, and aren't waited for.
+/// Tells the loads that a worker which leaves from now on has not failed. Waits [`NOTICE`] at most.
 fn tell_of_a_stop(supervisor: Option<&Arc<Supervisor>>) {
     let Some(supervisor) = supervisor.cloned() else { return };
     let (is_telling, told) = mpsc::channel::<()>();

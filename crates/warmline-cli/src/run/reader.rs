@@ -1,4 +1,4 @@
-//! Gives each line of one of the child's streams to those who read it.
+//! Gives each line of one of the server's streams to the readers of tags and of the log.
 
 use std::sync::Arc;
 

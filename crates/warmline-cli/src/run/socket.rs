@@ -26,14 +26,15 @@ pub(super) struct Socket {
     backlog: SocketBacklog,
 }
 
-/// What clients have sent and we have not read. A byte to the socket's thread comes back once it has.
+/// A way to wait until the clients' lines so far are read. The socket's thread echoes a byte when
+/// they are.
 #[derive(Clone)]
 pub(super) struct SocketBacklog(Arc<Mutex<UnixStream>>);
 
 impl SocketBacklog {
     pub(super) fn clear(&self) {
         let mut thread = lock(&self.0);
-        // These fail only once the thread has read all and ended.
+        // The write and the read fail only once the thread has read all and ended.
         let _ = thread.write_all(&[0]).and_then(|()| thread.read_exact(&mut [0]));
     }
 }
@@ -70,7 +71,7 @@ impl Socket {
 fn listen(folder: &PrivateFolder, supervisor: &Supervisor) -> io::Result<UnixListener> {
     let listener = folder.bind(UnixListener::bind)?;
     listener.set_nonblocking(true)?;
-    // In a file, so that a client never has to wait for an answer.
+    // The clients' settings are in a file, so that none has to wait for an answer.
     let settings = folder.entry().with_extension("json");
     fs::write(&settings, supervisor.client_settings())?;
     fs::set_permissions(settings, Permissions::from_mode(0o644))?;
@@ -142,7 +143,7 @@ impl Clients<'_> {
             let stream = match self.listener.accept() {
                 Ok((stream, _)) if stream.set_nonblocking(true).is_ok() => stream,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                // Out of descriptors, most likely.
+                // `accept` has most likely run out of descriptors.
                 _ => return thread::sleep(Duration::from_millis(10)),
             };
             let source = self.supervisor.connection(peer(&stream));
@@ -153,7 +154,7 @@ impl Clients<'_> {
 
     /// Returns whether the client is still there. A line that it left unfinished is never read.
     fn read(&self, mut stream: &UnixStream, Lines { splitter, source }: &mut Lines) -> bool {
-        // No more than is there now, so that a busy client can't keep the others waiting.
+        // Read only what is there now, so that a busy client can't keep the others waiting.
         let mut due = rustix::io::ioctl_fionread(stream).unwrap_or(0);
         let mut buffer = vec![0; due.clamp(1, 64 << 10) as usize];
         loop {

@@ -10,7 +10,7 @@ use super::request::Request;
 use crate::Failure;
 use crate::profile::{Candidates, ServerFix};
 
-/// The variables of these flags.
+/// The environment variables that set the flags of [`Watched`].
 pub(super) const VARIABLES: [&str; 9] = [
     "WARMLINE_MODEL",
     "WARMLINE_READY",
@@ -102,7 +102,7 @@ impl Watched {
         self.profile.as_ref().is_some_and(|profile| profile.eq_ignore_ascii_case(name))
     }
 
-    /// Those of the built-in profiles, and of a file that `--profile` names.
+    /// The `fixes` of the built-in profiles, and of a file that `--profile` names.
     pub(crate) fn server_fixes(&self) -> Vec<ServerFix> {
         let mut fixes = match Candidates::new(self.profile.as_deref()) {
             Ok(Candidates::Chosen(profile)) => profile.fixes.clone(),

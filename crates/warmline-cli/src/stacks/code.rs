@@ -57,7 +57,7 @@ const WRAPPERS: [&str; 20] = [
     "wrapper",
     "wrapper_function",
 ];
-/// These wait for another process by spinning, as vLLM's do on their shared memory.
+/// Functions that wait for another process by spinning, as vLLM's do on their shared memory.
 const SPINS: [&str; 2] = ["MessageQueue.acquire_read", "sched_yield"];
 const MODULE: &str = "<module>";
 const IMPORTLIB: &str = "<frozen importlib";
@@ -65,7 +65,7 @@ const IMPORTLIB: &str = "<frozen importlib";
 const MAX_DEPTH: usize = 96;
 /// So many frames from each end of a deep stack are shown.
 const SHOWN_FRAMES: usize = 16;
-/// Generated code has no end of names.
+/// The most functions that are interned, as generated code has no end of names.
 const MAX_FUNCTIONS: usize = 20_000;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -96,7 +96,7 @@ pub(super) struct Site {
 pub(super) struct Stack {
     /// The frames of the program and its libraries, outermost first.
     pub(super) own: Vec<Site>,
-    /// The plumbing that the last of them called, and the innermost frame of that.
+    /// The plumbing that the innermost `own` frame called, and the innermost frame of that.
     pub(super) call: Option<Site>,
     top: Option<Site>,
 }
@@ -145,7 +145,7 @@ impl Stack {
         self.call.as_ref().is_some_and(|call| call.function.file.starts_with(IMPORTLIB))
     }
 
-    /// Whether it is inside one of Python's ways to wait for a thread, a task or a process.
+    /// Whether the thread is inside one of Python's ways to wait for a thread, a task or a process.
     pub(super) fn is_handing_on(&self) -> bool {
         let ways = ["threading.py", "queue.py", "concurrent/", "asyncio/", "multiprocessing/"];
         let mut plumbing = self.call.iter().chain(&self.top);
@@ -156,18 +156,18 @@ impl Stack {
         self.own.iter().any(|site| SPINS.contains(&site.function.name.as_str()))
     }
 
-    /// Whether it waits for a thread to finish, and not just for something to happen.
+    /// Whether the thread waits for another to finish, and not just for something to happen.
     pub(super) fn awaits_a_thread(&self) -> bool {
         self.is_calling("concurrent/")
             || self.call.as_ref().is_some_and(|call| call.function.name.ends_with("join"))
     }
 
-    /// Whether it has called plumbing whose path begins so.
+    /// Whether the stack has called plumbing whose file's path begins with `path`.
     pub(super) fn is_calling(&self, path: &str) -> bool {
         self.call.as_ref().is_some_and(|call| short_path(&call.function.file).starts_with(path))
     }
 
-    /// Innermost first.
+    /// The frames to show, innermost first.
     pub(super) fn frames(&self) -> Vec<Frame> {
         let top = self.top.iter().filter(|&top| Some(top) != self.call.as_ref());
         let mut own = Vec::from_iter(
@@ -257,7 +257,7 @@ fn is_the_hooks(frame: &RawFrame<'_>) -> bool {
 fn is_plumbing(frame: &RawFrame<'_>, kind: Kind, callee: Option<&RawFrame<'_>>) -> bool {
     let file = frame.file;
     if file == "<string>" {
-        // It is `python -c`, which is also how multiprocessing starts a worker.
+        // The file `<string>` is `python -c`'s, which is also how multiprocessing starts a worker.
         let starts = [IMPORTLIB, "/multiprocessing/spawn.py", "/resource_tracker.py"];
         return callee.is_some_and(|callee| starts.iter().any(|start| callee.file.contains(start)))
             || frame.name.starts_with("__create_fn__");

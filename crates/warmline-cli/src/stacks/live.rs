@@ -1,4 +1,4 @@
-//! Tells where the open loads are: to the tracker, of a stall, and to a terminal.
+//! Reports where the open loads are: to the tracker, in a stall's message, and to a terminal.
 
 use std::collections::HashMap;
 use std::io::IsTerminal;
@@ -16,7 +16,7 @@ use super::stall::{Movement, WINDOW, Work};
 
 const UPDATE_INTERVAL: Duration = Duration::from_millis(400);
 const TERMINAL_INTERVAL: Duration = Duration::from_secs(3);
-/// A stall is told again when it has lasted this many times as long.
+/// A stall is reported again when it has lasted this many times as long.
 const REPEAT_FACTOR: u32 = 4;
 const MAX_STALLS: usize = 16;
 const MAX_PROCESSES: usize = 64;
@@ -25,7 +25,7 @@ pub(super) struct Live {
     stall_after: Duration,
     movement: Movement,
     counters: Counters,
-    /// Of the processes that wait on a peer in the tree.
+    /// The counters of the processes that wait on a peer in the tree.
     clients: Counters,
     loads: HashMap<LoadId, Load>,
     updated_at: Option<Instant>,
@@ -34,10 +34,10 @@ pub(super) struct Live {
 
 #[derive(Default)]
 struct Load {
-    /// How many of its steps had begun, and how many had ended.
+    /// How many of the load's steps had begun, and how many had ended, at the last sample.
     steps: (usize, usize),
     stalls: Vec<Stall>,
-    /// What was last printed of the stall that it is in.
+    /// What was last printed of the current stall.
     told: Option<Told>,
 }
 
@@ -170,7 +170,7 @@ impl Load {
         }
     }
 
-    /// At first, on a change of verdict, and ever more rarely.
+    /// A stall is printed when it begins, when its verdict changes, and then ever more rarely.
     fn is_worth_telling(&mut self, stall_after: Duration) -> bool {
         let Some(stall) = self.stalls.last().filter(|stall| !stall.is_over) else { return false };
         let (verdict, length) = (stall.verdict, Duration::from_secs_f64(stall.seconds));
@@ -187,7 +187,8 @@ impl Load {
 }
 
 impl Terminal {
-    /// Whole lines, as the server writes to the same terminal. A line that still holds is not repeated.
+    /// Prints the open steps as whole lines, since the server writes to the same terminal. A line
+    /// that still holds is not repeated.
     fn show(&mut self, at: Instant, tracker: &Tracker) {
         if at - self.looked_at < TERMINAL_INTERVAL {
             return;

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::code::Stack;
 use super::sample::{ProcessSample, Wait};
 
-/// With more, short neighbours are joined, so that a start of hours takes no more memory.
+/// With more runs than this, short neighbours are joined, so that a start of hours takes no more
+/// memory.
 const MAX_RUNS: usize = 12_000;
 /// A thread or process that is gone so soon can't be a step.
 const SHORTEST_TRACK: Duration = Duration::from_millis(200);
@@ -36,12 +37,13 @@ pub(super) struct Track {
     pub(super) parent: i32,
     pub(super) title: Arc<str>,
     pub(super) is_python: bool,
-    /// Whether the last sample found it.
+    /// Whether the last sample found the thread.
     pub(super) is_alive: bool,
     pub(super) runs: Vec<Run>,
 }
 
-/// Samples in a row that found the same. It reaches half way to the samples on each side.
+/// Samples in a row that found the same stack and wait. A run reaches half way to the samples on
+/// each side.
 #[derive(Clone, Debug)]
 pub(super) struct Run {
     pub(super) time: Range<Instant>,

@@ -23,9 +23,9 @@ pub(super) struct ThreadSample {
     pub(super) id: Option<u64>,
     pub(super) stack: Arc<Stack>,
     pub(super) wait: Wait,
-    /// How often it has woken and gone back to the same wait.
+    /// How often the thread has woken and gone back to the same wait.
     pub(super) wakes: u32,
-    /// Whether it was not idle in the sample before this one either.
+    /// Whether the thread was not idle in the sample before this one either.
     pub(super) was_active: bool,
 }
 
@@ -61,12 +61,12 @@ pub(super) enum Wait {
 /// What a wait says about who is holding the start up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
-    /// It would answer requests.
+    /// The thread would answer requests.
     Idle,
-    /// It waits for another thread or process.
+    /// The thread waits for another thread or process.
     Waiting,
     Sleeping,
-    /// It waits for something outside the tree.
+    /// The thread waits for something outside the process tree.
     Outside,
     Working,
 }
@@ -150,7 +150,8 @@ impl ProcessSample {
         other.filter(|_| main.role() <= Role::Waiting).unwrap_or(main)
     }
 
-    /// Whether it runs nothing of the program's, as multiprocessing's resource tracker.
+    /// Whether the process runs none of the program's code, as multiprocessing's resource tracker
+    /// doesn't.
     pub(super) fn is_a_helper(&self) -> bool {
         let stack = &self.lead().stack;
         stack.own.is_empty() && stack.call.is_some() && self.lead().role() <= Role::Waiting

@@ -11,11 +11,11 @@ use warmline::__private::timeline::Progress;
 
 use super::sample::{ProcessSample, Role, Wait, below};
 
-/// With more, all are forgotten.
+/// With more known places than this, all are forgotten.
 const MAX_PLACES: usize = 100_000;
 /// A rare line of a loop is no move, if a known place has been seen within this time.
 const SETTLED_AFTER: Duration = Duration::from_secs(1);
-/// The verdict is of this much of the recent past, at most.
+/// A verdict describes this much of the recent past, at most.
 pub(super) const WINDOW: Duration = Duration::from_secs(10);
 
 /// Rates above those of a heartbeat or a poll, for each second.
@@ -25,27 +25,27 @@ const MONITOR_BYTES: f64 = 1e6;
 const MEMORY_BYTES: f64 = 2e5;
 const BUSY_CORES: f64 = 0.25;
 const CORES_BETWEEN_SLEEPS: f64 = 0.05;
-/// Shares of the samples.
+/// Thresholds, as shares of the window's samples.
 const NEW_CODE: f64 = 0.2;
 const RUNNING: f64 = 0.3;
 const SLEEPING: f64 = 0.5;
 const TRANSFERRING: f64 = 0.5;
 const ELSEWHERE: f64 = 0.8;
 
-/// These can work on one file for minutes, with nothing to show until the end.
+/// Compilers can work on one file for minutes, with nothing to show until the end.
 const COMPILERS: [&str; 10] =
     ["cc1", "cc1plus", "cicc", "clang", "clang++", "ld", "lto1", "nvcc", "ptxas", "rustc"];
 
-/// What some processes did in a while.
+/// What some processes did between two samples.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Work {
     pub(super) cpu: Duration,
-    /// From peers outside the tree.
+    /// Bytes from peers outside the tree.
     pub(super) received_bytes: u64,
-    /// Of files and pipes, and from peers in the tree.
+    /// Bytes of files and pipes, and from peers in the tree.
     pub(super) local_bytes: u64,
     pub(super) memory_bytes: u64,
-    /// To the processes that wait on a peer in the tree, which these may be.
+    /// Bytes that reached the processes which wait on a peer in the tree.
     pub(super) served_bytes: u64,
     /// Whether the thread that holds the load up wrote anything, as to its log.
     pub(super) has_written: bool,
@@ -57,7 +57,7 @@ struct Tick {
     is_away_from_files: bool,
     is_running: bool,
     is_sleeping: bool,
-    /// Whether it has woken from this sleep before.
+    /// Whether the thread has woken from this same sleep before.
     is_looping: bool,
     is_transferring: bool,
     is_compiling: bool,
@@ -67,7 +67,7 @@ struct Tick {
 #[derive(Default)]
 pub(super) struct Movement {
     hasher: RandomState,
-    /// When each was first seen.
+    /// When each place was first seen, by its hash.
     places: HashMap<u64, Instant>,
     /// For each process, when it was sampled of late, and when it had first been in that place.
     arrivals: HashMap<i32, VecDeque<(Instant, Instant)>>,
@@ -83,7 +83,7 @@ pub(super) struct Verdict {
 }
 
 impl Movement {
-    /// The load has begun or ended a step, by its own word.
+    /// A log, a phase or the hook has begun or ended a step, so the load has moved.
     pub(super) fn stepped(&mut self, at: Instant) {
         self.moved_at = self.moved_at.max(Some(at));
     }
@@ -150,7 +150,8 @@ impl Movement {
         self.arrivals.get(&pid)?.iter().map(|&(_, first)| first).min()
     }
 
-    /// A process that waits for another hands the question on. Of equals, the last to move has it.
+    /// The process that holds the load up. One that waits for another is passed over, and of equals
+    /// the last to move is chosen.
     fn holder<'a>(&self, tree: &'a [ProcessSample]) -> Option<&'a ProcessSample> {
         let claim = |process: &ProcessSample| {
             let lead = process.lead();
@@ -182,7 +183,7 @@ impl Movement {
         tree.iter().max_by_key(|process| (claim(process), self.arrival(process.pid)))
     }
 
-    /// Of the last `window`.
+    /// The verdict on the last `window`.
     pub(super) fn verdict(&self, window: Duration) -> Verdict {
         let now = self.ticks.back().map(|tick| tick.at);
         let ticks = Vec::from_iter(self.ticks.iter().filter(|tick| Some(tick.at + window) > now));
@@ -194,7 +195,7 @@ impl Movement {
         };
         let received = rate(|work| work.received_bytes as f64);
         let local = rate(|work| work.local_bytes as f64);
-        // Then a few bytes from files are another thread's, as a memory monitor's, or a poll's.
+        // Beside such a thread, a few bytes from files are a memory monitor's or a poll's.
         let is_beside_it =
             share(|tick| tick.is_away_from_files) >= ELSEWHERE && local < MONITOR_BYTES;
         let local = if is_beside_it { 0.0 } else { local };
@@ -231,7 +232,8 @@ impl Movement {
     }
 }
 
-/// Whether it waits on a queue or a pipe of multiprocessing's, which hands the question back.
+/// Whether the process waits for work on a queue or pipe of multiprocessing's, and so holds nothing
+/// up.
 fn awaits_work(process: &ProcessSample) -> bool {
     let lead = process.lead();
     lead.role() == Role::Waiting

@@ -18,7 +18,7 @@ pub(crate) struct Facts<'a> {
     pub(crate) last_step: Duration,
     /// The last outermost phase to end, if it failed.
     pub(crate) failed_phase: Option<&'a FailedPhase>,
-    /// Why phases ended whose process died in them, and that nobody has begun again.
+    /// The reasons of the phases whose process died in them, and that nobody has begun again.
     pub(crate) lost_phases: &'a [String],
     pub(crate) retries: Retries,
 }
@@ -33,7 +33,7 @@ pub(crate) enum Awaits {
     Word,
     /// A `ready` line, or else the end of its last phase.
     LastPhase,
-    /// The same, in a program that is likely to print the `ready` line.
+    /// As `LastPhase`, in a program that is likely to print the `ready` line.
     WordOrLastPhase,
 }
 
@@ -78,7 +78,8 @@ impl Gate {
     }
 }
 
-/// Waiting to be sure costs nothing in a saved log. Live, it holds back the report and `/ready`.
+/// Whether the log is saved or live. Waiting to be sure is free in a saved log, but live it delays
+/// the report and `/ready`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Pace {
     #[default]
@@ -91,13 +92,14 @@ pub(crate) enum Pace {
 pub(crate) enum Work<'a> {
     #[default]
     Idle,
-    /// A phase that a script printed. It may have gone on to `exec` the server, and never end it.
+    /// A phase that a script printed. The script may have gone on to `exec` the server, and never
+    /// end it.
     PrintedPhase(&'a str),
     /// A step in the log, whose last line the server may have reworded.
     Step(&'a str),
     /// A phase of one of our clients, which end each phase or leave the socket.
     ClientPhase(&'a str),
-    /// A model that workers are loading, whose end is sure to be told.
+    /// A model that workers are loading. They are sure to report its end.
     Model,
 }
 
@@ -105,7 +107,7 @@ pub(crate) enum Work<'a> {
 pub(crate) struct FailedPhase {
     pub(crate) phase: String,
     pub(crate) ending: Ending,
-    /// The model is of no use without it.
+    /// The model is of no use without this phase.
     pub(crate) is_essential: bool,
 }
 

@@ -29,13 +29,14 @@ const WARM_UP: Duration = Duration::from_secs(60);
 pub(crate) enum Lifecycle {
     #[default]
     Loading,
-    /// The log has said that it failed. Getting further would prove that wrong.
+    /// The log has said that the load failed. A later step would prove that wrong.
     Failing {
         at: Duration,
         ending: Ending,
         doubt: Option<Doubt>,
     },
-    /// Something suggests that it is ready. A further step or a stated end would overrule that.
+    /// Something suggests that the load is ready. A further step or a stated end would overrule
+    /// that.
     Unconfirmed(Sign),
     /// The server has said that it is ready. The probe or other workers may be still to come.
     Ready {
@@ -46,7 +47,7 @@ pub(crate) enum Lifecycle {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Sign {
-    /// A served request, and not a ready line.
+    /// The sign is a served request, and not a ready line.
     pub(crate) is_request: bool,
     /// The load's end, if the sign is right.
     at: Duration,
@@ -62,7 +63,7 @@ pub(crate) enum Observation {
     StepEnded,
     /// A line says that the start failed or was told to stop.
     Failed(Ending),
-    /// It has failed for good.
+    /// The load has failed, and will not be tried again.
     GaveUp(Ending),
     /// The server says that it is ready, in a way that no other program could.
     Ready,
@@ -84,7 +85,7 @@ pub(crate) enum Observation {
     /// Time has passed, or the facts have changed.
     Tick,
     Exited(Ending),
-    /// Nothing more will be seen of it, for this reason.
+    /// Nothing more will be seen of the load, for this reason.
     CutOff(String),
 }
 
@@ -111,7 +112,7 @@ impl Lifecycle {
             (_, Unloaded) if facts.awaits != Awaits::Gate && is_idle => {
                 over(Ending::because(Outcome::Cancelled, "unloaded before it was ready"))
             }
-            // Until one of them is ready, a launcher may yet start others.
+            // Until one worker is ready, a launcher may yet start others.
             (Self::Ready { .. }, WorkersLeft(ending)) if facts.awaits == Awaits::Word => {
                 over(ending)
             }

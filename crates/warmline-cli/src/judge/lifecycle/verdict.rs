@@ -13,7 +13,7 @@ pub(crate) const IN_FLIGHT: Duration = Duration::from_millis(50);
 pub(crate) const QUIET: Duration = Duration::from_secs(1);
 /// How long to wait for the end of a phase that may never be marked.
 pub(crate) const PHASE_PATIENCE: Duration = Duration::from_secs(10);
-/// The same for a step in the log.
+/// How long to wait for the end of a log's step that may never be logged.
 const STEP_PATIENCE: Duration = Duration::from_secs(60);
 /// A failure stands once nobody has tried again for this long, or after this many tries.
 const RETRY_WITHIN: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ pub(crate) struct Verdict {
     pub(crate) at: Duration,
     pub(crate) ending: Ending,
     pub(crate) doubt: Option<Doubt>,
-    /// It was serving, but never said when it became ready, so `at` is a lower bound.
+    /// The server was serving, but never said when it became ready, so `at` is a lower bound.
     pub(crate) missed_ready: bool,
 }
 
@@ -48,7 +48,7 @@ impl Sign {
         Verdict { missed_ready, ..Verdict::ready(self.at, self.doubt()) }
     }
 
-    /// How long to wait for something that overrules it.
+    /// How long to wait for an observation that overrules this sign.
     pub(super) fn patience(&self, pace: Pace) -> Duration {
         let lacks_only_its_announcement = !self.is_request && self.unfinished.is_none();
         Duration::from_secs(match (pace, lacks_only_its_announcement) {

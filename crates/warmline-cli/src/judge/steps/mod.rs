@@ -39,7 +39,7 @@ pub(super) struct Steps {
     waiting: Option<Waiting>,
     running: Vec<Running>,
     history: Vec<History>,
-    /// The last to have begun.
+    /// The step that began last.
     latest_step: Option<StepIndex>,
     last_end: Option<LastEnd>,
     /// The ranks whose step has failed, and has not succeeded since.
@@ -86,7 +86,7 @@ struct Running {
     step: StepIndex,
     rank: Option<String>,
     start: Duration,
-    /// How far the steps within it show that it got.
+    /// The latest time at which a step within this one ended.
     reached: Duration,
     /// Begun only because a step within it was seen.
     is_inferred: bool,
@@ -98,11 +98,11 @@ struct History {
     last_begun: Option<SpanId>,
     last_ended: Option<Ended>,
     missed_begin: bool,
-    /// Those that came before the step's first marker.
+    /// Details that were logged before the step's first marker.
     pending: Details,
 }
 
-/// What a line did.
+/// What one marker did to the load's steps.
 #[derive(Debug, Default)]
 pub(super) struct Effect {
     pub(super) began: bool,

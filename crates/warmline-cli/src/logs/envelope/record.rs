@@ -16,10 +16,11 @@ type Raw<'a> = Option<&'a RawValue>;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(in crate::logs) struct Record<'a> {
-    /// Filebeat's is an object, which says where the line came from.
+    /// Docker's `log` is the line. Filebeat's is an object that says where the line came from.
     #[serde(borrow)]
     log: Raw<'a>,
-    // Each has a field of its own, as serde refuses a record with two aliases of one field.
+    // Each name for the message has its own field, as serde refuses a record with two aliases of
+    // one.
     message: Raw<'a>,
     msg: Raw<'a>,
     #[serde(rename = "@message", alias = "MESSAGE")]

@@ -45,7 +45,7 @@ impl Columns {
         let fits = |columns: &Self| {
             let rows = lines.iter().filter_map(|line| columns.row(line));
             let rows = Vec::from_iter(rows.filter(Row::is_as_tools_write_it));
-            // A name is on many lines, which a message's first word is not.
+            // A pod's or stream's name is on many lines, which a message's first word is not.
             let sources: HashSet<_> = rows.iter().map(|row| &row.source).collect();
             rows.len() >= 3 * sources.len().max(1) && rows.len() * 10 >= lines.len() * 8
         };

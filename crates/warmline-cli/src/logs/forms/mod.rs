@@ -24,7 +24,7 @@ const MAX_UNORDERED_BYTES: usize = 256 << 20;
 pub(crate) enum Form {
     /// Oldest first, in any wrapper of kubectl, Docker, Compose, the journal or a JSON logger.
     Lines,
-    /// The same, with the newest line first.
+    /// As `Lines`, with the newest line first.
     NewestFirst,
     /// A log store's answer to a query, as one or more JSON documents.
     Export,
@@ -50,7 +50,7 @@ impl Form {
 #[derive(Debug)]
 pub(super) struct Unpacker {
     order: Order,
-    /// The whole file, unless it is in order.
+    /// The whole file, if its lines have to be put in order first.
     whole: Vec<u8>,
     splitter: Splitter,
     opener: Opener,
@@ -93,7 +93,7 @@ impl Unpacker {
         Self { order: Order::OldestFirst, whole, splitter, opener: Opener::default() }
     }
 
-    /// For a file that begins with `head`. Without a `form`, that is guessed.
+    /// An unpacker for a file that begins with `head`. Without a `form`, it guesses one.
     pub(super) fn for_file(
         head: &[u8],
         form: Option<Form>,
@@ -127,7 +127,7 @@ impl Unpacker {
         unpacker
     }
 
-    /// The form that it is reading. An export that turns out to be none is known only at its end.
+    /// The form that is being read. A file that only looks like an export is found out at its end.
     pub(super) fn form(&self) -> Form {
         match (self.order, self.opener.columns) {
             (Order::Export, _) => Form::Export,

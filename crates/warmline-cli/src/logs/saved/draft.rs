@@ -20,16 +20,16 @@ pub(crate) const RESOLUTION: &str = "resolution_seconds";
 /// The attribute of a load that names its pod, service or unit.
 pub(crate) const SOURCE: &str = "source";
 
-/// More than an ordinary start has.
+/// Events are applied in batches of this many, which is more than an ordinary start has.
 const MAX_PENDING: usize = 256;
 
 pub(super) struct Draft {
-    /// Its place among the log's loads, by their beginnings.
+    /// The load's place among the log's loads, by their beginnings.
     pub(super) order: u64,
-    /// How many have begun, beside the root.
+    /// How many spans have begun, beside the root.
     pub(super) spans: usize,
     timeline: Timeline,
-    /// Not yet in the timeline, as most loads of a long log are dropped unseen.
+    /// Events that are not yet in the timeline, as most loads of a long log are dropped unseen.
     pending: Vec<Pending>,
     has_boot: bool,
     /// Makes ids from the content, so that exporting a log twice gives one trace.

@@ -9,7 +9,8 @@ use super::draft::SOURCE;
 use crate::judge::INIT;
 use crate::logs::envelope::labels::pod_of;
 
-/// From an init container's end to its server's first line. The two clocks may be a second apart.
+/// The possible gap from an init container's end to its server's first line. Their clocks may be a
+/// second apart.
 const GAP_SECONDS: std::ops::Range<f64> = -2.0..3600.0;
 
 pub(super) fn is_init(load: &Load) -> bool {
@@ -44,7 +45,7 @@ fn source(load: &Load) -> &str {
     load.attributes().and_then(|attributes| attributes.text(SOURCE)).unwrap_or_default()
 }
 
-/// How many seconds before `server` it began, if `init` prepared that start.
+/// How many seconds before `server` the load `init` began, if it prepared that start.
 fn lead(init: &Load, server: &Load) -> Option<f64> {
     let [init_pod, server_pod] =
         [init, server].map(|load| pod_of(source(load)).unwrap_or(source(load)));

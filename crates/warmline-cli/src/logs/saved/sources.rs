@@ -14,17 +14,17 @@ const MAX_NAME_BYTES: usize = 512;
 #[derive(Debug, Default)]
 pub(super) struct Sources {
     pub(super) all: Vec<Source>,
-    /// The next line is most likely from the same.
+    /// The latest line's source, which is most likely the next one's too.
     last: usize,
     pub(super) has_overflowed: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct Source {
-    /// Its place among the sources.
+    /// The index in [`Sources::all`].
     pub(super) number: usize,
     pub(super) name: Vec<u8>,
-    /// More than one if different servers wrote to the same stream. Each reads all its lines.
+    /// One for each server that wrote to this stream. Each reads all the stream's lines.
     pub(super) servers: Vec<Server>,
 }
 

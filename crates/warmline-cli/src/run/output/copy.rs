@@ -21,7 +21,7 @@ use crate::supervisor::has_a_tag;
 const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// `warmline run` is taken for stopped once it has read nothing for this long.
 const STOPPED_AFTER: Duration = Duration::from_secs(1);
-/// A file keeps its own bytes, so few of them are queued.
+/// A followed file can be read again later, so little of it is queued.
 const MAX_QUEUED_OF_A_FILE: usize = 256 << 10;
 
 #[derive(Debug, PartialEq)]
@@ -74,7 +74,7 @@ impl Frame {
 struct Queue {
     frames: VecDeque<Frame>,
     weight: usize,
-    /// What was dropped from the front, and is still to be told.
+    /// Bytes dropped from the queue's front, which the next [`Frame::Gap`] reports.
     missing_bytes: u64,
     overtaken_marks: usize,
     is_finished: bool,
@@ -195,7 +195,7 @@ impl Sender<'_> {
         wait_for(inputs.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)), limit);
     }
 
-    /// The same for `events`, but for a job that goes on once `warmline run` is gone.
+    /// As [`wait`](Self::wait), for any `events`, and for a job that outlives `warmline run`.
     pub(super) fn wait_for<'fd>(
         &'fd self,
         events: impl IntoIterator<Item = PollFd<'fd>>,

@@ -18,8 +18,8 @@ use warmline::__private::sync::lock;
 
 /// After this long, a progress bar or a terminal's line that has not moved is ended for our message.
 const ABANDONED_AFTER: Duration = Duration::from_secs(10);
-/// A file's writer doesn't wait for us. It is taken to be between lines once it has been quiet for
-/// this long, or has been seen only at the end of a line for the second time.
+/// A server that writes to a file doesn't wait for us. It is taken to be between lines once the
+/// file has not grown for this long, or has ended in a line break at two looks in a row.
 const QUIET: Duration = Duration::from_millis(20);
 const WHOLE_LINES_FOR: Duration = Duration::from_secs(1);
 
@@ -146,7 +146,7 @@ impl Destination {
     fn write_held(&self, state: &mut State) {
         let Some(end) = memrchr(b'\n', &state.held) else { return };
         let text: Vec<u8> = state.held.drain(..=end).collect();
-        // There is nowhere to tell of a failure.
+        // If standard error fails, there is nowhere to report that.
         let _ = self.write(&text);
         // The server may have written just before us.
         let added = self.read_file(state.length..self.file_length());

@@ -49,7 +49,7 @@ impl FollowedFile {
             match self.inotify.as_ref().map(AsFd::as_fd) {
                 _ if has_grown => copy.wait(None, Some(GROWING_POLL)),
                 Some(inotify) if is_watched => copy.wait(Some(inotify), None),
-                // One more look follows, for what came before the watch.
+                // The loop reads once more, for what was written before the watch began.
                 Some(inotify) if inotify::watch_once(inotify, &path_of(self.file.as_fd())) => {
                     is_watched = true;
                     continue;
@@ -63,7 +63,7 @@ impl FollowedFile {
     fn copy_new(&mut self, destination: &Destination, copy: &Sender<'_>) -> bool {
         let (length, ours) = destination.file_contents();
         if length < self.position {
-            // It was emptied, as by logrotate's `copytruncate`.
+            // The file was emptied, as by logrotate's `copytruncate`.
             self.position = 0;
         }
         let start = self.position;
@@ -87,7 +87,7 @@ impl FollowedFile {
     }
 }
 
-/// It leads to the file even after a rename, and for a descriptor that only writes.
+/// A path that opens the file for reading even after a rename, or if `fd` only writes.
 fn path_of(fd: BorrowedFd<'_>) -> String {
     format!("/proc/self/fd/{}", fd.as_raw_fd())
 }

@@ -55,7 +55,8 @@ impl Stream {
     }
 }
 
-/// What tells one file, pipe, socket or terminal from another. It is written as systemd writes it.
+/// The device and inode of a file, pipe, socket or terminal, as systemd's `JOURNAL_STREAM` has
+/// them.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct FileId(String);
 
@@ -75,7 +76,7 @@ impl From<Stat> for FileId {
     }
 }
 
-/// The way of each stream, before the processes at its ends are forked.
+/// Where each standard stream leads, before the processes at its ends are forked.
 #[derive(Default)]
 pub(super) struct Routes {
     sources: Vec<(Source, Arc<Destination>)>,
@@ -104,7 +105,8 @@ impl Routes {
                 for &stream in streams {
                     self.server_streams.push((stream, writer.try_clone()?));
                 }
-                // By this variable, a service knows that it is writing to the journal.
+                // A service compares `JOURNAL_STREAM` with its stream, to know that it writes to
+                // the journal.
                 if std::env::var("JOURNAL_STREAM").ok().map(FileId) == FileId::of(real) {
                     self.journal_stream = FileId::of(&writer);
                 }

@@ -95,7 +95,8 @@ impl Output {
     pub(in crate::run) fn abandon(&self) {
         console::flush(PATIENCE);
         if let (Some(stderr), Some(channel)) = (&self.real_stderr, self.messages.0.first()) {
-            // That closes the stand-in, and the relay closes the channel once it has emptied it.
+            // Replacing our stderr closes the stand-in. The relay then drains it, and closes the
+            // channel.
             Stream::Err.replace_with(stderr);
             let _ = channel.socket.set_read_timeout(Some(PATIENCE));
             let _ = Frame::read_from(&mut &channel.socket);
@@ -106,15 +107,15 @@ impl Output {
     pub(in crate::run) fn finish_reading(&self) {
         self.server.wait(|stalled_for| stalled_for < PATIENCE);
         for channel in &self.server.0 {
-            // Its last line may have no end.
+            // The server's last line may lack a line break.
             if let Some(mut reader) = lock(&channel.reader).take() {
                 reader.read(b"\n");
             }
         }
     }
 
-    /// Waits until all output is at its destination, for as long as `goes_on`. That is told whether
-    /// the destination has stopped taking any. The relay delivers what we don't wait for.
+    /// Waits until all output is at its destination, or `goes_on` returns false. Its argument is
+    /// whether the destination has stalled. The relay delivers what we don't wait for.
     pub(in crate::run) fn deliver(&self, goes_on: impl Fn(bool) -> bool) {
         let _ = [&self.server, &self.messages]
             .iter()
@@ -123,7 +124,7 @@ impl Output {
 }
 
 impl Drop for Output {
-    /// An error after this, such as that the relay could not be forked, must still be seen.
+    /// Restores standard error, so that a later error, such as a failed fork of the relay, is seen.
     fn drop(&mut self) {
         if let Some(stderr) = &self.real_stderr {
             Stream::Err.replace_with(stderr);
@@ -140,7 +141,7 @@ impl Backlog {
         }
     }
 
-    /// Returns whether it cleared. `goes_on` is told for how long nothing has come.
+    /// Returns whether the backlog cleared. `goes_on` gets the time since the last progress.
     fn wait(&self, goes_on: impl Fn(Duration) -> bool) -> bool {
         let marks = self.ask_for_marks();
         let (mut frames, mut last_frame_at) = (0, Instant::now());
@@ -159,7 +160,8 @@ impl Backlog {
 
     fn ask_for_marks(&self) -> Vec<u64> {
         let ask = |channel: &Arc<Channel>| {
-            // It fails once the relay has closed the channel, which the reader then finds too.
+            // The write fails once the relay has closed the channel, which the reader then finds
+            // too.
             let _ = (&channel.socket).write_all(&[0]);
             channel.marks_asked_for.fetch_add(1, SeqCst) + 1
         };
@@ -197,7 +199,7 @@ impl Channel {
         while let Ok(frame) = Frame::read_from(&mut input) {
             match frame {
                 Frame::Bytes(bytes) if is_after_a_gap => {
-                    // The rest of a line could pass for the start of one.
+                    // After a gap, the tail of a line could pass for a whole one.
                     if let Some(end) = memchr::memchr(b'\n', &bytes) {
                         is_after_a_gap = false;
                         self.give_to_reader(&bytes[end..]);

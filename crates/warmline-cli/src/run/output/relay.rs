@@ -16,7 +16,7 @@ use super::stand_in::{self, PIPE_BYTES, StandIn};
 
 /// Waking us costs the server more than its write does, so in a flood we read at this pace.
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
-/// A sleep takes at least this long.
+/// The kernel's timers can't sleep for less than this.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
 /// How often a held message looks for the end of the server's line.
 const HELD_POLL: Duration = Duration::from_millis(20);
@@ -46,7 +46,7 @@ pub(super) struct Messages {
     pub(super) channel: UnixStream,
 }
 
-/// Held weakly, so that each closes when its thread is done with it.
+/// A real terminal and its stand-in. Both are held weakly, so that each closes with its thread.
 struct Terminal {
     real: Weak<Destination>,
     stand_in: Weak<StandIn>,
@@ -124,8 +124,8 @@ impl Terminal {
     }
 }
 
-/// Passes the server's bytes on, until either end closes. That then closes the other, as the server
-/// and its reader would find it alone.
+/// Passes the server's bytes on until either end closes, and then closes the other, as a direct
+/// pipe would.
 fn pump(stand_in: Arc<StandIn>, destination: Arc<Destination>, copy: &Sender<'_>) {
     // One read empties a pipe, so it ends where a write did.
     let mut buffer = vec![0; PIPE_BYTES];

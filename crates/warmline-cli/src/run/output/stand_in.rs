@@ -13,14 +13,14 @@ pub(super) const PIPE_BYTES: usize = 1 << 20;
 /// What a terminal or a socket takes before its writer waits, at the least.
 const SMALL_BUFFER_BYTES: usize = 4096;
 
-/// The end to read from.
+/// The relay's end of a stand-in, which it reads.
 pub(super) struct StandIn {
     reader: OwnedFd,
     pub(super) capacity: usize,
 }
 
 impl StandIn {
-    /// Also returns the end to write to.
+    /// Returns the relay's end, and the end that the server writes to.
     pub(super) fn open(real: BorrowedFd<'_>) -> io::Result<(Self, OwnedFd)> {
         let (stand_in, writer) = match FileType::from_raw_mode(fstat(real)?.st_mode) {
             FileType::Socket => {
@@ -44,7 +44,8 @@ impl StandIn {
         Ok((stand_in, writer))
     }
 
-    /// It is nobody's controlling terminal. The real one stays that, so job control is unchanged.
+    /// The new pty is nobody's controlling terminal. The real one stays that, so job control is
+    /// unchanged.
     fn terminal(real: BorrowedFd<'_>) -> io::Result<(Self, OwnedFd)> {
         let mut modes = termios::tcgetattr(real)?;
         // The real terminal turns line ends into CR LF, and must be the only one to.
@@ -72,7 +73,7 @@ impl StandIn {
         Ok(Self { reader, capacity })
     }
 
-    /// What is there now, which may be nothing, or `None` once every writer has closed it.
+    /// The bytes that are ready, which may be none. `None` once every writer has closed its end.
     pub(super) fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
         match rustix::io::read(&self.reader, &mut *buffer) {
             Err(Errno::AGAIN | Errno::INTR) => Some(&[]),

@@ -1,4 +1,4 @@
-//! How the server ended, and how we then do.
+//! The server's exit, and how `warmline run` passes it on.
 
 use std::fmt;
 
@@ -33,7 +33,7 @@ impl Exit {
         let Some(signal) = self.status.terminating_signal() else { return };
         let is_an_interrupt = signal == SIGINT && self.told_to_stop_by.is_some();
         let is_clean = CLEAN_FOR_SYSTEMD.contains(&signal) && service_manager::is_parent_systemd();
-        // The first process of a container doesn't die of this, and goes on to exit.
+        // PID 1 ignores its own signal, and goes on to exit with a status.
         if (is_an_interrupt || is_clean)
             && let Ok(signal) = Signal::try_from(signal)
         {
@@ -42,7 +42,7 @@ impl Exit {
         }
     }
 
-    /// As a shell reports it.
+    /// The status as a shell reports it: 128 + N for the signal N.
     pub(in crate::run) fn status(&self) -> u8 {
         let by_signal = self.status.terminating_signal().map(|signal| 128 + signal);
         by_signal.or(self.status.exit_status()).map_or(1, |status| status as u8)

@@ -56,7 +56,8 @@ impl Forwarder {
         Self { server, relay, witness, state, asked_to_suspend_by: None, told_to_end_by: None }
     }
 
-    /// Passes signals on until the server has ended. `before_ending` comes before one that ends it.
+    /// Passes signals on until the server has ended. Calls `before_ending` ahead of one in
+    /// [`TO_END`].
     pub(in crate::run) fn wait(&mut self, before_ending: impl Fn()) -> Exit {
         loop {
             let arrival = sys::next_signal();
@@ -93,7 +94,7 @@ impl Forwarder {
         }
     }
 
-    /// Whether a signal to end has come since the server did.
+    /// Whether a signal in [`TO_END`] has come since the server ended.
     pub(in crate::run) fn is_told_to_end_again(&self) -> bool {
         take_signal_to_end().is_some()
     }
@@ -110,7 +111,8 @@ impl Forwarder {
             _ if was_resized && signal == SIGWINCH => sys::send(signal, self.server),
             Audience::Service => {}
             Audience::Group if getpgid(Some(self.server)) == Ok(getpgrp()) => {}
-            // Alone it would have led our group, and making its own would have changed nothing.
+            // The server has left our group. Without us it would have led that group, and got the
+            // signal.
             Audience::Group => sys::send_with_its_group(signal, self.server),
             // Some servers signal their parent when they are ready.
             Audience::Us if sender == Some(self.server) && !TO_END.contains(&signal) => {
@@ -132,7 +134,7 @@ impl Forwarder {
         match self.relay.was_sent(signal) {
             false => Audience::Group,
             true if is_a_service => Audience::Service,
-            // It was sent by name, as with `kill $(pidof warmline)`.
+            // The signal was sent by name, as with `kill $(pidof warmline)`.
             true => Audience::Us,
         }
     }

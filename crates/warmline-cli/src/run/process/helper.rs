@@ -26,7 +26,7 @@ const RESIZE: u8 = 1;
 const SERVER_ENDED: u8 = 2;
 
 pub(super) struct Helper {
-    /// It closes however we end, which the helper notices.
+    /// The helper sees this close, however `warmline run` ends.
     channel: UnixStream,
     serial: u8,
 }

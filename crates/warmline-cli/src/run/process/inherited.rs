@@ -20,7 +20,7 @@ pub(super) struct Inherited {
 }
 
 impl Inherited {
-    /// Notes the state, and then blocks every signal.
+    /// Notes the inherited signal state and descriptors, and then blocks every signal.
     pub(super) fn take_over() -> io::Result<Self> {
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let ignores_sigchld = sys::is_ignored(Signal::SIGCHLD as i32);
@@ -35,7 +35,7 @@ impl Inherited {
         [Stream::Out, Stream::Err].into_iter().filter(is_open).collect()
     }
 
-    /// Puts the state back, in the server's process.
+    /// Puts the inherited state back, in the server's process.
     pub(super) fn restore(&self, server: &Forked) {
         for (fd, is_closed) in (0..).zip(self.before_main.is_closed) {
             if is_closed {

@@ -18,7 +18,7 @@ use super::sys::{self, Forked};
 use super::variables::Variables;
 use crate::run::output::Stream;
 
-/// Dropping it ends the process, with no command run.
+/// The forked process, waiting to run the command. Dropping this ends it with no command run.
 pub(in crate::run) struct Launch {
     server: Pid,
     channel: UnixStream,
@@ -68,7 +68,7 @@ impl Launch {
     ) -> io::Result<Launched> {
         let notifications = service_manager::pass_down(&mut variables, self.server);
         self.inherited.release(our_files);
-        // If these fail, a signal has ended the process, and its status tells of that.
+        // If these writes fail, a signal has ended the process, and its status shows that.
         let _ = self.channel.write_all(&serde_json::to_vec(&variables)?);
         let _ = self.channel.shutdown(Shutdown::Write);
         let mut errno = [0; 4];

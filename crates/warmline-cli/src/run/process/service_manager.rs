@@ -17,7 +17,7 @@ use super::variables::Variables;
 use crate::private_folder::PrivateFolder;
 use crate::run::child_ended::ChildEnded;
 
-/// Each names the process that its sockets, watchdog or credentials are for.
+/// These variables name the process that systemd's sockets, watchdog or credentials are for.
 const PID_VARIABLES: [&str; 3] = ["LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"];
 const NOTIFY_SOCKET: &str = "NOTIFY_SOCKET";
 /// As many descriptors as Linux puts in one message.

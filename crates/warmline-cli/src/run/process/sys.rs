@@ -180,7 +180,7 @@ pub(super) fn is_pending(signal: i32) -> bool {
     unsafe { libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal) == 1 }
 }
 
-/// Whether `signal` has come and was not taken yet. It is taken by this.
+/// Takes `signal` off the pending set, and returns whether it was there.
 pub(super) fn take_pending(signal: i32) -> bool {
     let mut only = *SigSet::empty().as_ref();
     // SAFETY: `only` is a valid set.

@@ -10,7 +10,7 @@ use procfs::process::Process;
 use super::sockets;
 use crate::stacks::stall::Work;
 
-/// In nanoseconds, where `/proc` has hundredths of a second.
+/// A process's CPU time in nanoseconds, where `/proc` has only hundredths of a second.
 pub(super) fn cpu_time(pid: i32) -> Option<Duration> {
     clock_getcpuclockid(Pid::from_raw(pid)).and_then(clock_gettime).ok().map(Duration::from)
 }
@@ -27,9 +27,9 @@ pub(in crate::stacks) struct Counters {
 struct Totals {
     cpu: Duration,
     file_bytes: u64,
-    /// The most that it has held, so that churn is not taken for growth.
+    /// The most memory that the process has held, so that churn is not taken for growth.
     resident_bytes: u64,
-    /// By the socket's inode.
+    /// The bytes that each socket has received, by its inode.
     received: HashMap<u64, u64>,
 }
 
@@ -63,7 +63,7 @@ impl Counters {
 fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut Work) -> Totals {
     let mut totals = Totals { cpu, ..Totals::default() };
     if let Ok(process) = Process::new(pid) {
-        // `wchar` would count its log.
+        // `wchar` is left out, as it would count the process's log.
         totals.file_bytes =
             process.io().map_or(0, |io| io.rchar.max(io.read_bytes) + io.write_bytes);
         let resident = process.statm().map_or(0, |memory| memory.resident * procfs::page_size());

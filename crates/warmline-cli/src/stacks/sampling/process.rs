@@ -34,7 +34,7 @@ pub(super) struct Watched {
     reader: Reader,
     has_had_frames: bool,
     waits: Waits,
-    /// Its CPU time just before the last sample that was whole, and when that was.
+    /// The process's CPU time just before the last whole sample, and when that was.
     cpu: Option<(Duration, Instant)>,
     /// How many turns on a CPU each sleeping thread has had.
     turns: HashMap<i32, u64>,
@@ -48,7 +48,7 @@ struct Identity {
     is_python: bool,
     is_a_fork: bool,
     read_at: Instant,
-    /// When to search its libraries for an embedded interpreter.
+    /// When next to search the process's libraries for an embedded interpreter.
     search_at: Instant,
 }
 
@@ -207,7 +207,8 @@ impl Watched {
         let mut wait = self.python_wait(self.pid, &main, another_has_the_gil, tree);
         let is_alone =
             !another_has_the_gil && others.iter().all(|other| other.wait != Wait::Running);
-        // It has handed its work to native threads, as to OpenMP's.
+        // A busy process whose Python threads all wait has handed its work to native threads, such
+        // as OpenMP's.
         if is_busy
             && is_alone
             && matches!(wait, Wait::Lock { .. })

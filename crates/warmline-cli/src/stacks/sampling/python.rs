@@ -28,7 +28,7 @@ pub(super) struct Interpreters {
 #[derive(Default)]
 pub(super) struct Reader {
     spy: Option<PythonSpy>,
-    /// Since the last stack that was read.
+    /// Failed reads since the last stack that was read.
     failures: u32,
     attempts: u32,
     samples_to_skip: u32,
@@ -57,7 +57,7 @@ impl Reader {
         let Ok(traces) = traces().or_else(|_| traces()) else {
             self.failures += 1;
             if self.failures.is_multiple_of(FAILURES_BEFORE_ATTACHING_AGAIN) {
-                // It may have replaced itself by another Python.
+                // The process may have replaced itself by another Python.
                 self.spy = None;
             }
             return None;

@@ -28,7 +28,7 @@ impl Table {
             .find(|entry| entry.state == TcpState::Listen && entry.local_address.port() == port)
     }
 
-    /// Whether a client made it, as a probe does.
+    /// Whether a client made the connection, as a probe does.
     fn is_inbound(&self, entry: &TcpNetEntry) -> bool {
         self.listener(entry.local_address.port()).is_some()
     }
@@ -99,7 +99,7 @@ fn received(entry: &TcpNetEntry) -> Option<u64> {
     const REQUEST_BYTES: u32 = 72;
     /// `nlmsghdr` and `inet_diag_msg`, which the attributes follow.
     const REPLY_HEADERS: usize = 16 + 72;
-    /// Of `tcpi_bytes_received` in `tcp_info`.
+    /// The offset of `tcpi_bytes_received` in `tcp_info`.
     const BYTES_RECEIVED: usize = 128;
 
     let (local, remote) = (entry.local_address, entry.remote_address);

@@ -12,19 +12,20 @@ use warmline::__private::timeline::{MAX_TEXT_BYTES, kept};
 use super::sockets;
 use crate::stacks::sample::{Role, Wait};
 
-/// Of the descriptors that one call waits for.
+/// How many of the descriptors that one call waits for are looked at.
 const MAX_DESCRIPTORS: usize = 16;
 const MAX_SOCKETS: usize = 256;
 const PAGE: u64 = 4096;
 
 pub(super) struct Waits {
     pid: i32,
-    /// By inode. Finding a socket's peer means reading the kernel's whole table.
+    /// Each socket's wait, by inode. Finding a socket's peer means reading the kernel's whole
+    /// table.
     sockets: HashMap<u64, Wait>,
 }
 
 enum Call {
-    /// With the number of the argument that says which.
+    /// A call that waits on the descriptor in the argument with this index.
     OnDescriptor(usize),
     OnPath(usize),
     LockFile,
@@ -124,7 +125,7 @@ impl Waits {
         }
     }
 
-    /// All that is left where the system call is unknown, or may not be read.
+    /// The wait by the thread's state alone, where its system call is unknown or may not be read.
     fn by_state(&self, thread: i32, is_in_a_fault: bool) -> Wait {
         let task = Process::new(self.pid).and_then(|process| process.task_from_tid(thread));
         match task.and_then(|task| task.stat()).map(|stat| stat.state) {

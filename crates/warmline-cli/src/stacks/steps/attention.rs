@@ -23,7 +23,7 @@ const SHORTEST_PROGRAM: Duration = Duration::from_millis(1500);
 pub(super) struct Thread<'a> {
     pub(super) id: TrackId,
     pub(super) track: &'a Track,
-    /// Its process's parent, that one's parent, and so on.
+    /// The parent of the thread's process, that one's parent, and so on.
     pub(super) ancestors: Vec<i32>,
     pub(super) samples: Vec<Sample<'a>>,
     pub(super) counted: Intervals,
@@ -172,7 +172,8 @@ impl Thread<'_> {
     }
 }
 
-/// A wait counts where it leads to nothing that does. Of several, the last to begin has the time.
+/// A wait counts while no thread that it could be waiting for is at work. Of several waits, the
+/// last to begin gets the time.
 fn count_waits(threads: &mut [Thread<'_>], total: Duration, is_ready: bool) {
     let work_of = |is_awaited: &dyn Fn(&Thread<'_>) -> bool| {
         let work =

@@ -28,13 +28,13 @@ pub(super) struct Step<'a> {
     pub(super) name: String,
     pub(super) time: Range<Duration>,
     pub(super) function: &'a Function,
-    /// The line that it was in for longest.
+    /// The line that the function was on for longest.
     pub(super) line: u32,
     /// A callee that had most of the time, in calls too short or too plain for a step.
     pub(super) mostly_in: Option<String>,
     pub(super) waits_on: Option<String>,
     pub(super) children: Vec<Step<'a>>,
-    /// Whether it is one long call or line, and not part of importing.
+    /// Whether the step is one long call or line, and not part of importing.
     is_work: bool,
 }
 
@@ -60,12 +60,13 @@ pub(super) struct Flame<'a> {
 
 pub(super) struct Call<'a> {
     pub(super) time: Range<Duration>,
-    /// The package that it imports, if that has frames.
+    /// The package that the step imports, if any sample shows that import.
     pub(super) package: Option<&'a str>,
 }
 
 impl Call<'_> {
-    /// A sample that was taken before or after it may still reach into its time.
+    /// Whether `sample` was taken during the call. One from just before or after still reaches into
+    /// its time.
     fn has(&self, sample: &Sample<'_>) -> bool {
         self.time.start <= *sample.taken.end()
             && *sample.taken.start() <= self.time.end
@@ -130,7 +131,7 @@ impl<'a> Group<'a> {
         self.commonest(value).filter(|&(_, share)| share > 0.5)?.0
     }
 
-    /// Divides it by where the samples are at `depth`.
+    /// Divides the group by where its samples are at `depth`.
     fn branches(&self, depth: usize, shortest: Duration) -> Vec<(Branch<'a>, Self)> {
         let mut groups: Vec<(Branch<'a>, Self)> = Vec::new();
         for sample in &self.samples {

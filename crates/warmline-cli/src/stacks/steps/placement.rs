@@ -36,10 +36,10 @@ pub(super) struct Placed<'a> {
 /// How surely a span is around a thread's work.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
-    /// It is of no process in particular, as a log's step is.
+    /// The span is of no process in particular, as a log's step is.
     General,
     OfItsRank,
-    /// Its process or thread was started in that span.
+    /// The thread, or its process, was started during the span.
     StartedIt,
     OfItsProcess,
     Own,
