@@ -1,5 +1,6 @@
 //! `warmline bench`: the same start many times, each under a `warmline run` of its own.
 
+mod backoff;
 mod caches;
 mod gpu;
 mod interrupt;

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use warmline::__private::report::Load;
 
-use super::Halt;
 use super::gpu::GpuMemory;
 use super::interrupt::Interrupt;
 use super::options::Starting;
@@ -16,8 +15,7 @@ use super::progress::Progress;
 use super::start::Start;
 use super::subject::{SHELL, Subject};
 use super::warden::{Group, Guarded};
-
-const POLL: Duration = Duration::from_millis(20);
+use super::{Halt, backoff};
 
 /// What differs from one start to the next.
 #[derive(Debug)]
@@ -145,7 +143,7 @@ impl<'a> Runner<'a> {
                     None if began.elapsed() > timeout => {
                         return Err(Halt::Unusable("--prepare did not finish in time".into()));
                     }
-                    None => std::thread::sleep(POLL),
+                    None => backoff::pause(began),
                 }
             }
         })

@@ -13,10 +13,8 @@ use super::progress::Progress;
 use super::runner::{Launch, Started};
 use super::server_output::ServerOutput;
 use super::warden::Guarded;
-use super::{Halt, all_ready};
+use super::{Halt, all_ready, backoff};
 
-/// `warmline run` does the timing, so this adds to no figure.
-const POLL: Duration = Duration::from_millis(50);
 /// What a shell exits with for a command that it can't run or find.
 const NOT_RUNNABLE: [i32; 2] = [126, 127];
 const EXIT_WAIT: Duration = Duration::from_secs(5);
@@ -69,6 +67,7 @@ impl Start<'_> {
         Ok(Started { loads, inspection })
     }
 
+    /// Polls the report. `warmline run` does the timing, so a late poll adds to no figure.
     fn watch(
         &self,
         run: &mut Guarded,
@@ -97,7 +96,7 @@ impl Start<'_> {
             if !has_load && began.elapsed() > SILENT_FOR {
                 self.progress.say_once(&format!("no start-up seen yet; {NAME_READY}"));
             }
-            std::thread::sleep(POLL);
+            backoff::pause(began);
         }
     }
 
@@ -108,7 +107,7 @@ impl Start<'_> {
             if let Ok(Some(status)) = run.try_wait() {
                 return End::Exited(status);
             }
-            std::thread::sleep(POLL);
+            backoff::pause(began);
         }
         End::Over(loads)
     }

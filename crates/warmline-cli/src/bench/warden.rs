@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpgrp, getpid, kill_process, wait};
 
+use super::backoff;
 use super::interrupt::Interrupt;
 use crate::Failure;
 use crate::watch::descendants;
@@ -28,7 +29,6 @@ use crate::watch::descendants;
 const GRACE: Duration = Duration::from_secs(10);
 /// The same once we were killed, as whoever did that wants no orderly shutdown.
 const ORPHANS_GRACE: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(10);
 
 /// The hidden flags that make a `warmline bench` the warden of its command.
 #[derive(Debug, clap::Args)]
@@ -98,11 +98,12 @@ impl Guarded {
     /// Returns once they are all gone.
     pub(super) fn stop(mut self, interrupt: &Interrupt) {
         let _ = self.socket.write_all(b".");
+        let began = Instant::now();
         while matches!(self.warden.try_wait(), Ok(None)) {
             if interrupt.is_repeated() {
                 let _ = self.socket.write_all(b".");
             }
-            std::thread::sleep(POLL);
+            backoff::pause(began);
         }
     }
 }
@@ -209,7 +210,7 @@ impl Seen {
     fn wait_until(&self, mut is_done: impl FnMut() -> bool, after: Signal) {
         let began = Instant::now();
         while !is_done() && began.elapsed() < self.grace(after) {
-            std::thread::sleep(POLL);
+            backoff::pause(began);
         }
     }
 
