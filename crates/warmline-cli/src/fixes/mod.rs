@@ -54,8 +54,10 @@ pub(crate) struct Change {
     /// With any of these, the server needs `warmline run` in front of it.
     pub(crate) run_flags: Vec<String>,
     pub(crate) effect: Effect,
-    /// The fix without which this one can't work.
+    /// A fix that must be kept before this one can work here.
     pub(crate) requires: Option<&'static str>,
+    /// A fix whose cache the server then reads. An image that lacks that cache can't have this fix.
+    pub(crate) needs_cache_of: Option<&'static str>,
     /// Filled caches, which the server should not have to fill again.
     pub(crate) caches: Vec<PathBuf>,
     /// Whether those hold files from the user's own caches, or links to them.

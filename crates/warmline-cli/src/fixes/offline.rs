@@ -24,12 +24,14 @@ fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
     if asking == 0.0 && !downloads {
         return Err("the server did not use the Hugging Face hub".into());
     }
+    let needs_cache_of = downloads.then_some(caches::DOWNLOADS.name);
     Ok(Change {
         evidence: "the server asks the Hugging Face hub about its files".into(),
         could_save: asking + evidence.total() * UNSEEN_SHARE,
         variables: variables([VARIABLE], "1"),
         effect: Effect::OnLateLoads,
-        requires: (downloads && evidence.load.cache != "hit").then_some(caches::DOWNLOADS.name),
+        requires: needs_cache_of.filter(|_| evidence.load.cache != "hit"),
+        needs_cache_of,
         to_keep: format!("set {VARIABLE}=1 wherever the model is in the cache"),
         ..Change::default()
     })

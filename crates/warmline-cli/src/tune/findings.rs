@@ -86,3 +86,10 @@ impl Verdict {
 pub(super) fn seconds(samples: &[Sample]) -> Vec<f64> {
     samples.iter().map(|sample| sample.seconds).collect()
 }
+
+/// The start of median length. `samples` must not be empty.
+pub(super) fn typical(samples: &[Sample]) -> &Sample {
+    let mut sorted = Vec::from_iter(samples);
+    sorted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    sorted[(sorted.len() - 1) / 2]
+}

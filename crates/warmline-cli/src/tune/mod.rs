@@ -21,6 +21,7 @@ mod search;
 mod simulation;
 mod trial;
 
+use self::findings::typical;
 use self::lab::RealLab;
 pub(crate) use self::options::Tune;
 use self::out_folder::OutFolder;
@@ -54,7 +55,9 @@ impl Tune {
         let can_ask = self.starting.watched.request.is_some();
         let findings = Search::new(&mut lab, first, baseline, can_ask).run();
 
-        let tuned = Tuned::new(self, &findings, out.path(), &lab);
+        let after = typical(&findings.after);
+        let late_imports = late_imports::remarks(after, &lab.bytecode, &self.command);
+        let tuned = Tuned::new(self, &findings, out.path(), lab.warmline(), late_imports);
         out.keep(&tuned).map_err(|error| out.cannot_write(&error))?;
         print(&tuned.render(self.format))
     }

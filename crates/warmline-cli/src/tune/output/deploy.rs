@@ -6,11 +6,10 @@ use std::path::Path;
 use warmline::__private::text::one_line;
 
 use super::word::{Word, kubelet_literal};
-use super::{DOCKERFILE_LINES, PATCH, Tuned, WARMLINE, typical};
+use super::{DOCKERFILE_LINES, PATCH, Tuned, WARMLINE};
 use crate::advise::Workload;
-use crate::fixes::offline;
 use crate::shell::quoted;
-use crate::tune::findings::Candidate;
+use crate::tune::findings::{Candidate, typical};
 use crate::tune::out_folder::CACHES;
 
 /// Where `--out` and this program are in the image.
@@ -31,7 +30,7 @@ impl Tuned<'_> {
     pub(super) fn dockerfile(&self) -> String {
         let mut lines = Vec::new();
         for fix @ Candidate { name, change, .. } in &self.findings.kept {
-            if !self.suits_an_image(fix) {
+            if !suits_an_image(fix, &self.findings.kept) {
                 lines.push(format!(
                     "# {name} is left out, as the cache has your other files too. Tune with --cold."
                 ));
@@ -116,15 +115,10 @@ spec:
         patch
     }
 
-    /// A cache with the user's files must not be shipped, and offline mode can't do without it.
-    fn suits_an_image(&self, fix: &Candidate) -> bool {
-        let lacks_a_cache = self.findings.kept.iter().any(|fix| fix.change.has_users_files);
-        !(fix.change.has_users_files || (fix.name == offline::FIX.name && lacks_a_cache))
-    }
-
     /// A fix with a build step needs no variable in an image.
     fn image_variables(&self) -> Vec<(&str, String)> {
-        let fixes = self.findings.kept.iter().filter(|fix| self.suits_an_image(fix));
+        let kept = &self.findings.kept;
+        let fixes = kept.iter().filter(|fix| suits_an_image(fix, kept));
         let changes = fixes.map(|fix| &fix.change).filter(|it| it.build_step.is_none());
         let variables = changes.flat_map(|change| &change.variables);
         variables.map(|(name, value)| (name.as_str(), self.in_the_image(value))).collect()
@@ -147,6 +141,12 @@ spec:
     }
 }
 
+/// A cache with the user's files must not be shipped, and so neither can a fix that needs it.
+fn suits_an_image(fix: &Candidate, kept: &[Candidate]) -> bool {
+    let needed = kept.iter().find(|other| fix.change.needs_cache_of == Some(&other.name));
+    !fix.change.has_users_files && needed.is_none_or(|needed| !needed.change.has_users_files)
+}
+
 /// In JSON, which both a Dockerfile and YAML take.
 fn list(words: &[String]) -> String {
     format!("[{}]", Vec::from_iter(words.iter().map(|word| string(word))).join(", "))
@@ -163,4 +163,30 @@ fn string(text: &str) -> String {
         }
     }
     escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixes::Change;
+
+    #[test]
+    fn a_cache_with_the_users_files_keeps_out_only_itself_and_the_fix_that_needs_it() {
+        for (private, expected) in [
+            ("none", &["downloads", "compiled", "offline"][..]),
+            ("compiled", &["downloads", "offline"]),
+            ("downloads", &["compiled"]),
+        ] {
+            let kept = ["downloads", "compiled", "offline"].map(|name| {
+                let change = Change {
+                    has_users_files: name == private,
+                    needs_cache_of: (name == "offline").then_some("downloads"),
+                    ..Change::default()
+                };
+                Candidate { name: name.into(), risk: String::new(), change }
+            });
+            let shipped = kept.iter().filter(|fix| suits_an_image(fix, &kept));
+            assert_eq!(Vec::from_iter(shipped.map(|fix| fix.name.as_str())), expected);
+        }
+    }
 }

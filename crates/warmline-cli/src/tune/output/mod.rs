@@ -13,10 +13,9 @@ use warmline::__private::secrets::redacted;
 use warmline::__private::timeline::{Attribute, HINT};
 
 use self::word::Word;
-use super::findings::{Findings, Sample, seconds};
-use super::lab::RealLab;
+use super::Tune;
+use super::findings::{Findings, Sample, seconds, typical};
 use super::options::Format;
-use super::{Tune, late_imports};
 use crate::diff::{median, tag};
 
 pub(super) const START_SCRIPT: &str = "start.sh";
@@ -48,7 +47,8 @@ impl<'a> Tuned<'a> {
         tune: &'a Tune,
         findings: &'a Findings,
         out: &'a Path,
-        lab: &'a RealLab<'_>,
+        warmline: &'a Path,
+        late_imports: Vec<String>,
     ) -> Self {
         let changes = || findings.kept.iter().map(|fix| &fix.change);
         let mut variables = BTreeMap::from_iter(changes().flat_map(|it| it.variables.clone()));
@@ -72,15 +72,14 @@ impl<'a> Tuned<'a> {
         }
         notes.extend(findings.before[0].load.doubtful.iter().map(|why| format!("doubtful: {why}")));
 
-        let after = typical(&findings.after);
-        let mut left_to_the_user = late_imports::remarks(after, &lab.bytecode, &tune.command);
-        let hint = after.load.attributes().and_then(|root| root.text(HINT));
+        let mut left_to_the_user = late_imports;
+        let hint = typical(&findings.after).load.attributes().and_then(|root| root.text(HINT));
         left_to_the_user.extend(hint.map(String::from));
         Self {
             tune,
             findings,
             out,
-            warmline: lab.warmline(),
+            warmline,
             variables,
             run_flags,
             server,
@@ -164,11 +163,4 @@ impl<'a> Tuned<'a> {
         }
         Report::of(loads).to_json()
     }
-}
-
-/// The start in the middle. There is at least one.
-fn typical(samples: &[Sample]) -> &Sample {
-    let mut sorted = Vec::from_iter(samples);
-    sorted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    sorted[(sorted.len() - 1) / 2]
 }

@@ -9,11 +9,11 @@ use warmline::__private::secrets::redacted;
 use warmline::__private::text::one_line;
 use warmline::__private::timeline::{HINT, HINT_SAVES};
 
-use super::{DOCKERFILE_LINES, MARKDOWN, PATCH, START_SCRIPT, Tuned, typical};
+use super::{DOCKERFILE_LINES, MARKDOWN, PATCH, START_SCRIPT, Tuned};
 use crate::count;
 use crate::diff::markdown::{code, prose};
 use crate::diff::median;
-use crate::tune::findings::{Judged, Sample, Verdict, seconds};
+use crate::tune::findings::{Judged, Sample, Verdict, seconds, typical};
 
 impl Tuned<'_> {
     pub(super) fn text(&self) -> String {
