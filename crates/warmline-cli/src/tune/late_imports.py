@@ -10,7 +10,17 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+IMPORT_LINE = re.compile(rb"^[ \t]*(?:import|from)\b.*", re.MULTILINE)
+
+
+@dataclass
+class LateImport:
+    package: str
+    places: list[str] = field(default_factory=list)
+    functions: list[str] = field(default_factory=list)
 
 
 def walk(node: ast.AST, function: str | None = None) -> Iterator[tuple[ast.AST, str | None]]:
@@ -38,30 +48,33 @@ def is_installed(source: Path) -> bool:
     return in_packages or Path(ast.__file__).parent in source.parents
 
 
-def late_import(package: str, sources: list[Path]) -> dict[str, object] | None:
-    """None if a library imports the package too, or if a module's top level uses it."""
-    # The program's own module may be the one that loads the model.
-    if not any(package in source.parts and is_installed(source) for source in sources):
-        return None
-    statement = re.compile(rb"^[ \t]*(?:import|from)\b.*\b%s\b" % package.encode(), re.MULTILINE)
-    places, functions = [], []
+def late_imports(packages: list[str], sources: list[Path]) -> list[LateImport]:
+    """Leaves out a package that a library imports too, or that a module's top level uses."""
+    # Only installed packages count, as the program's own module may be what loads the model.
+    installed = {part for source in sources if is_installed(source) for part in source.parts}
+    found = {package: LateImport(package) for package in packages if package in installed}
     for source in sources:
-        if package in source.parts or not statement.search(source.read_bytes()):
-            continue
-        nodes = list(walk(ast.parse(source.read_bytes())))
-        imports = [node for node, inside in nodes if not inside and names_bound(node, package)]
-        names = {name for node in imports for name in names_bound(node, package)}
-        uses = [inside for node, inside in nodes if isinstance(node, ast.Name) and node.id in names]
-        if imports and (is_installed(source) or "*" in names or None in uses):
-            return None
-        places += [f"{source.name}:{getattr(node, 'lineno', 0)}" for node in imports]
-        functions += uses
-    if not places:
-        return None
-    return {"package": package, "places": places, "functions": list(dict.fromkeys(functions))}
+        if not found:
+            break
+        code = source.read_bytes()
+        import_lines = b" ".join(IMPORT_LINE.findall(code)).decode(errors="replace")
+        mentioned = (found.keys() - set(source.parts)).intersection(
+            re.findall(r"\w+", import_lines)
+        )
+        nodes = list(walk(ast.parse(code))) if mentioned else []
+        for package in mentioned:
+            imports = [node for node, inside in nodes if not inside and names_bound(node, package)]
+            names = {name for node in imports for name in names_bound(node, package)}
+            uses = [at for node, at in nodes if isinstance(node, ast.Name) and node.id in names]
+            if imports and (is_installed(source) or "*" in names or None in uses):
+                del found[package]
+                continue
+            late = found[package]
+            late.places += [f"{source.name}:{getattr(node, 'lineno', 0)}" for node in imports]
+            late.functions = list(dict.fromkeys([*late.functions, *filter(None, uses)]))
+    return [late for late in found.values() if late.places]
 
 
 asked = json.load(sys.stdin)
-all_sources = [Path(source) for source in asked["sources"]]
-answers = [late_import(package, all_sources) for package in asked["packages"]]
-json.dump([answer for answer in answers if answer], sys.stdout)
+answers = late_imports(asked["packages"], [Path(source) for source in asked["sources"]])
+json.dump([asdict(answer) for answer in answers], sys.stdout)
