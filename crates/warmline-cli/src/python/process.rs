@@ -130,7 +130,13 @@ mod linux {
         };
         let environment = process.environ().ok()?;
         let path = environment.get(OsStr::new("PYTHONPATH"));
-        if path.is_some_and(|path| std::env::split_paths(path).all(|entry| entry != folder)) {
+        if let Some(path) = path
+            && std::env::split_paths(path).all(|entry| entry != folder)
+        {
+            // A `warmline run` below us puts its hook in the place of ours, and does the warning.
+            if std::env::split_paths(path).any(|entry| entry.join("_warmline_hook").is_dir()) {
+                return None;
+            }
             return found(
                 "something replaced PYTHONPATH; add to it, as in /app:$PYTHONPATH",
                 false,

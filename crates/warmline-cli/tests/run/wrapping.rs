@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use end_to_end::{Running, eventually, tools};
 
-use crate::served::reason;
+use crate::served::{Served, reason};
 use crate::{Scene, until_it_says};
 
 const OUTER: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
@@ -52,6 +52,23 @@ fn an_inherited_traceparent_is_linked() {
     let run = scene.finish(Running::start(warmline.env("TRACEPARENT", OUTER)));
     assert_eq!(run.loads[0]["spans"][0]["attributes"]["linked_traceparent"], OUTER);
     assert!(run.process.stdout().contains(run.loads[0]["trace_id"].as_str().unwrap()));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_run_inside_another_is_not_blamed_for_replacing_pythonpath() {
+    let script = r#"import signal; print('[PHASE]{"ready":true}', flush=True); signal.pause()"#;
+    let inner_run = [env!("CARGO_BIN_EXE_warmline"), "run", "--listen=off", "--"];
+    for (launcher, is_blamed) in [(&inner_run[..], false), (&["env", "PYTHONPATH=/app"], true)] {
+        let mut server = Served::start(Scene::new(), &[], |warmline, _| {
+            warmline.args(launcher).args(["python3", "-c", script]);
+        });
+        // The outer run looks for interpreters without its hook as its load ends.
+        server.load(0);
+        let stderr = server.stop().process.stderr();
+        assert_eq!(stderr.contains("something replaced PYTHONPATH"), is_blamed, "{stderr}");
+        assert_eq!(stderr.contains("hook doesn't run"), is_blamed, "{stderr}");
+    }
 }
 
 #[test]
