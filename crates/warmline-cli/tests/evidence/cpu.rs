@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use end_to_end::command;
 
-use crate::{Scene, number, runnable_seconds, with_own_mounts};
+use crate::namespaces::unshare;
+use crate::{Scene, number, runnable_seconds};
 
 #[test]
 fn work_that_is_reported_afterwards_has_its_own_evidence() {
@@ -144,7 +145,7 @@ fn work_under_a_quota_is_throttled_and_the_hint_names_the_limit() {
 #[test]
 #[ignore = "needs namespaces"]
 fn a_busy_cpu_with_a_gpu_open_is_not_called_cpu_bound() {
-    let Some(mut with_a_device) = with_own_mounts() else { return };
+    let Some(mut with_a_device) = unshare(&["--mount"]) else { return };
     let setup = r#"touch null && mount --bind /dev/null null && mount -t tmpfs none /dev &&
         touch /dev/null /dev/nvidia-uvm && mount --bind null /dev/null && exec "$@""#;
     with_a_device.args(["sh", "-c", setup, "sh"]);

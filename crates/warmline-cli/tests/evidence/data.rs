@@ -2,7 +2,8 @@
 
 use end_to_end::{Running, command, free_address};
 
-use crate::{Scene, number, with_own_mounts};
+use crate::namespaces::unshare;
+use crate::{Scene, number};
 
 const WRITE_WEIGHTS: &str = r#"
 with open("model.safetensors", "wb") as file:
@@ -50,8 +51,9 @@ with phase("device_load"):
 #[test]
 #[ignore = "needs namespaces"]
 fn a_first_read_from_a_slow_fuse_mount_is_blamed_on_it_and_a_second_is_not() {
-    let Some(mut over_fuse) = with_own_mounts() else { return };
-    over_fuse.args(["python3", "-I", "-c", include_str!("slow_mount.py")]);
+    let Some(mut over_fuse) = unshare(&["--mount"]) else { return };
+    over_fuse.args(["python3", "-I", "-c", include_str!("../common/slow_mount.py")]);
+    over_fuse.args(["--mebibytes=80", "--async-read"]);
     let scene = Scene::new(
         r#"
 with phase("device_load", bytes=80 << 20):
@@ -85,11 +87,11 @@ threading.Thread(target=server.serve_forever, daemon=True).start()
 
 /// Runs `steps` beside that server, in a network where nobody else talks.
 fn serving(steps: &str) -> Option<crate::Seen> {
-    let mut alone = with_own_mounts()?;
+    let mut alone = unshare(&["--mount", "--net"])?;
     let bring_up = "import fcntl, os, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sh22x', b'lo', 1))
 os.execv(sys.argv[1], sys.argv[1:])";
-    alone.args(["--net", "python3", "-I", "-c", bring_up]);
+    alone.args(["python3", "-I", "-c", bring_up]);
     let address = free_address();
     let port = address.rsplit(':').next().unwrap();
     let program = format!("{SERVE}{steps}\nready = True; time.sleep(3)").replace("PORT", port);

@@ -6,6 +6,8 @@ mod cgroups;
 mod cpu;
 mod data;
 mod in_process;
+#[path = "../common/namespaces.rs"]
+mod namespaces;
 
 use std::process::Command;
 
@@ -91,18 +93,4 @@ fn runnable_seconds(facts: &Value, prefix: &str) -> f64 {
 /// A time that is too small to matter is left out of a report.
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or(0.0)
-}
-
-/// A command that runs its arguments with mounts of their own, or `None` if this system allows none.
-fn with_own_mounts() -> Option<Command> {
-    let unshare = || {
-        let mut unshare = command("unshare");
-        unshare.args(["--user", "--map-root-user", "--mount"]);
-        unshare
-    };
-    if !unshare().arg("true").status().is_ok_and(|status| status.success()) {
-        end_to_end::skip("no namespace can be made");
-        return None;
-    }
-    Some(unshare())
 }

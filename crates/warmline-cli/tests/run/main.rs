@@ -3,6 +3,8 @@
 
 mod limits;
 mod metric_lines;
+#[path = "../common/namespaces.rs"]
+mod namespaces;
 mod parenting;
 mod phases;
 mod readiness;
@@ -18,6 +20,8 @@ use std::process::Command;
 use end_to_end::{Running, Scrape, command};
 use serde_json::Value;
 use tempfile::TempDir;
+
+use self::namespaces::unshare;
 
 /// A folder to run in, which gets the report and the last scrape.
 struct Scene(TempDir);
@@ -105,20 +109,6 @@ impl Finished {
         };
         spans[1..].iter().map(describe).collect()
     }
-}
-
-/// A command to run in namespaces of its own, or `None` if this system allows none.
-fn unshare(namespaces: &[&str]) -> Option<Command> {
-    let unshare = || {
-        let mut unshare = command("unshare");
-        unshare.args(["--user", "--map-root-user"]).args(namespaces);
-        unshare
-    };
-    let works = unshare().arg("true").status().is_ok_and(|status| status.success());
-    if !works {
-        end_to_end::skip("no namespace can be made");
-    }
-    works.then(unshare)
 }
 
 fn until_it_says(process: &mut Running, words: &str) {

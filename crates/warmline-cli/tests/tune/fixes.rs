@@ -1,7 +1,8 @@
 //! Each fix is found where it helps, and refused where it harms.
 
-use end_to_end::{Running, command, eventually, get};
+use end_to_end::{Running, eventually, get};
 
+use crate::namespaces::unshare;
 use crate::{Project, WARMLINE};
 
 #[test]
@@ -134,22 +135,15 @@ fn gunicorns_preload_is_refused_where_it_makes_predictions_hang() {
 #[test]
 #[ignore = "needs namespaces"]
 fn prefetch_is_kept_on_a_slow_mount_whether_or_not_that_keeps_its_pages() {
-    let namespaces = ["--user", "--map-root-user", "--mount"];
-    if !command("unshare").args(namespaces).arg("true").status().is_ok_and(|it| it.success()) {
-        return end_to_end::skip("no namespace can be made");
-    }
+    let Some(unshare) = &unshare(&["--mount"]) else { return };
     std::thread::scope(|scope| {
-        for keeps_pages in ["", "yes"] {
+        for keeps_pages in [None, Some("--keep-cache")] {
             scope.spawn(move || {
                 let project = Project::new();
-                let mut tune = project.command("unshare");
-                tune.args(namespaces).args([
-                    "python3",
-                    "-I",
-                    "-c",
-                    include_str!("parallel_mount.py"),
-                ]);
-                tune.env("KEEP_CACHE", keeps_pages).env("WEIGHTS", "mount/model.gguf");
+                let mut tune = project.command(unshare.get_program());
+                tune.args(unshare.get_args()).env("WEIGHTS", "mount/model.gguf");
+                tune.args(["python3", "-I", "-c", include_str!("../common/slow_mount.py")]);
+                tune.args(["--mebibytes=64", "--readers=16"]).args(keeps_pages);
                 project.add_tune(tune.arg(WARMLINE), &["--time=2m"]);
                 project.finish(tune.args(["python3", "server.py", &project.address, "read"]));
                 project.assert_verdict("prefetch", "kept", "saved");

@@ -3,6 +3,8 @@
 
 mod fixes;
 mod mistakes;
+#[path = "../common/namespaces.rs"]
+mod namespaces;
 mod results;
 
 use std::path::{Path, PathBuf};
