@@ -8,26 +8,26 @@ use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use crate::fixes::CacheContents::{self, CompiledCode, Downloads};
 use crate::fixes::FilledCache;
-use crate::fixes::Holds::{self, CompiledCode, Downloads};
 
-struct Cache {
+struct KnownCache {
     name: &'static str,
-    holds: Holds,
+    holds: CacheContents,
     variables: &'static [Variable],
 }
 
 struct Variable {
     name: &'static str,
-    /// What it names, under the cache's folder.
+    /// The folder that the variable names, under the cache's own.
     inside: &'static str,
-    unset: Unset,
+    unset: WhenUnset,
 }
 
-/// What holds if the user has not set a variable.
+/// Where a cache is if the user has not set its variable.
 #[derive(Clone, Copy)]
-enum Unset {
-    /// We leave it so: it is deprecated, or turns a cache on, or follows from another variable.
+enum WhenUnset {
+    /// The variable stays unset, as it is deprecated, turns a cache on, or follows from another.
     Untouched,
     /// The user's files are under another variable's folder, or in no one place.
     Elsewhere,
@@ -36,18 +36,22 @@ enum Unset {
     InHome(&'static str),
     InTemporary(&'static str),
 }
-use Unset::{Elsewhere, InCache, InHome, InTemporary, Untouched};
+use WhenUnset::{Elsewhere, InCache, InHome, InTemporary, Untouched};
 
-const fn variable(name: &'static str, unset: Unset) -> Variable {
+const fn variable(name: &'static str, unset: WhenUnset) -> Variable {
     Variable { name, inside: "", unset }
 }
 
-const fn cache(name: &'static str, holds: Holds, variables: &'static [Variable]) -> Cache {
-    Cache { name, holds, variables }
+const fn cache(
+    name: &'static str,
+    holds: CacheContents,
+    variables: &'static [Variable],
+) -> KnownCache {
+    KnownCache { name, holds, variables }
 }
 
 /// The hub's files are where a client that only reads `HF_HOME` looks for them.
-const HUGGING_FACE: Cache = cache(
+const HUGGING_FACE: KnownCache = cache(
     "Hugging Face",
     Downloads,
     &[
@@ -64,11 +68,11 @@ const HUGGING_FACE: Cache = cache(
 const HF_HOME: Variable = variable("HF_HOME", InCache("huggingface"));
 /// `hf auth login` keeps these in `HF_HOME`, and a gated model can't be downloaded without them.
 const HF_LOGIN_FILES: [&str; 2] = ["token", "stored_tokens"];
-/// This one names a home folder, and not a cache.
+/// Names a home folder, under which FlashInfer keeps `.cache/flashinfer`.
 const FLASHINFER_BASE: &str = "FLASHINFER_WORKSPACE_BASE";
 
 #[rustfmt::skip]
-const CACHES: [Cache; 15] = [
+const CACHES: [KnownCache; 15] = [
     HUGGING_FACE,
     cache("ModelScope", Downloads, &[variable("MODELSCOPE_CACHE", InCache("modelscope/hub"))]),
     cache("llama.cpp", Downloads, &[variable("LLAMA_CACHE", InCache("llama.cpp"))]),
@@ -94,18 +98,19 @@ const CACHES: [Cache; 15] = [
 
 /// A larger download is linked to, and not copied. A client writes such a file only once.
 const MAX_COPIED_BYTES: u64 = 64 << 10;
-/// These say nothing of what a cache holds, and a client would go on writing to them.
-const PASSING_FILES: [&str; 5] = ["lock", "log", "incomplete", "partial", "downloadInProgress"];
+/// The extensions of files that hold nothing cached, and that a client would go on writing to.
+const TRANSIENT_EXTENSIONS: [&str; 5] =
+    ["lock", "log", "incomplete", "partial", "downloadInProgress"];
 
 #[derive(Debug)]
-pub(crate) struct Caches {
+pub(crate) struct IsolatedCaches {
     root: PathBuf,
-    /// The names of those that were given files of the user's.
+    /// The names of the caches that were given files of the user's.
     mirrored: Vec<&'static str>,
 }
 
-impl Caches {
-    /// Makes them under `root`, and leaves their removal to its owner. The user's login is copied
+impl IsolatedCaches {
+    /// Makes the caches under `root`, whose owner removes them. The user's login is copied
     /// to `temporary`, which must be removed even if we are killed.
     pub(crate) fn empty(root: &Path, temporary: &Path) -> io::Result<Self> {
         let caches = Self { root: std::path::absolute(root)?, mirrored: Vec::new() };
@@ -115,7 +120,7 @@ impl Caches {
         remove_login(&caches.root);
         for name in HF_LOGIN_FILES {
             let Some(Ok(mut users)) = login_file(name).map(File::open) else { continue };
-            // A server that logs in writes this file.
+            // A copy, as a server that logs in would overwrite the user's file through a link.
             let copy = std::path::absolute(temporary)?.join(name);
             let mut private = File::options();
             private.write(true).create_new(true).mode(0o600);
@@ -125,7 +130,7 @@ impl Caches {
         Ok(caches)
     }
 
-    /// Gives them what the user's own hold, except those whose variables will be `replaced`.
+    /// Fills each cache from the user's own, unless its variable will be `replaced`.
     pub(crate) fn mirror_the_users(&mut self, replaced: &[&str]) -> io::Result<()> {
         for cache in &CACHES {
             for variable in cache.variables.iter().filter(|it| !replaced.contains(&it.name)) {
@@ -148,14 +153,14 @@ impl Caches {
         scattered.flat_map(|cache| cache.variables_under(root)).collect()
     }
 
-    pub(crate) fn for_a_launch(&self) -> Vec<(String, Option<OsString>)> {
+    pub(crate) fn variables(&self) -> Vec<(String, Option<OsString>)> {
         let variables = CACHES.iter().flat_map(|cache| cache.variables_under(&self.root));
         variables.map(|(name, folder)| (name.into(), Some(folder.into()))).collect()
     }
 
-    /// Those that were written to `since` then.
+    /// The caches that were written to after `since`.
     pub(crate) fn filled(&self, since: SystemTime) -> Vec<FilledCache> {
-        let filled = |cache: &Cache| {
+        let filled = |cache: &KnownCache| {
             let folder = cache.folder(&self.root);
             Some(FilledCache {
                 name: cache.name,
@@ -170,7 +175,7 @@ impl Caches {
     }
 }
 
-impl Cache {
+impl KnownCache {
     fn folder(&self, root: &Path) -> PathBuf {
         root.join(self.name.to_lowercase().replace([' ', '.'], "-"))
     }
@@ -215,7 +220,7 @@ pub(crate) fn login_token() -> Option<PathBuf> {
     login_file(HF_LOGIN_FILES[0])
 }
 
-/// For caches under `root` that will be handed on.
+/// Takes the user's Hugging Face login out of the caches under `root`.
 pub(crate) fn remove_login(root: &Path) {
     for name in HF_LOGIN_FILES {
         let _ = fs::remove_file(HUGGING_FACE.folder(root).join(name));
@@ -223,11 +228,11 @@ pub(crate) fn remove_login(root: &Path) {
 }
 
 /// Returns whether there was anything to mirror.
-fn mirror(users: &Path, ours: &Path, holds: Holds) -> io::Result<bool> {
+fn mirror(users: &Path, ours: &Path, holds: CacheContents) -> io::Result<bool> {
     let mut has_any = false;
     for (file, metadata) in files_under(users) {
         let copy = ours.join(file.strip_prefix(users).unwrap_or(&file));
-        if is_passing(&file) || copy.symlink_metadata().is_ok() {
+        if is_transient(&file) || copy.symlink_metadata().is_ok() {
             continue;
         }
         has_any = true;
@@ -245,27 +250,27 @@ fn mirror(users: &Path, ours: &Path, holds: Holds) -> io::Result<bool> {
             symlink(&file, copy)?;
         } else if metadata.is_file() && File::open(&file).is_ok() {
             fs::copy(&file, &copy)?;
-            // Build tools go by it, and so does `written_bytes`.
+            // Build tools and `written_bytes` go by the modification time.
             File::open(&copy)?.set_modified(metadata.modified()?)?;
         }
     }
     Ok(has_any)
 }
 
-/// The size of the files in `folder` that were written `since` then, if any were.
+/// The size of the files in `folder` that were written after `since`, if any were.
 pub(crate) fn written_bytes(folder: &Path, since: SystemTime) -> Option<u64> {
     let is_new = |(file, metadata): &(PathBuf, Metadata)| {
-        metadata.is_file() && !is_passing(file) && metadata.modified().is_ok_and(|at| at >= since)
+        metadata.is_file() && !is_transient(file) && metadata.modified().is_ok_and(|at| at >= since)
     };
     let written = files_under(folder).into_iter().filter(is_new);
     written.map(|(_, metadata)| metadata.len()).reduce(|a, b| a + b)
 }
 
-fn is_passing(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| PASSING_FILES.iter().any(|it| extension == *it))
+fn is_transient(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| TRANSIENT_EXTENSIONS.iter().any(|it| extension == *it))
 }
 
-/// All that is not a folder. Links are listed, and not followed.
+/// Every file and link below `folder`. Links are not followed.
 pub(crate) fn files_under(folder: &Path) -> Vec<(PathBuf, Metadata)> {
     let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
     while let Some(folder) = folders.pop() {

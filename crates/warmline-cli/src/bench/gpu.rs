@@ -7,9 +7,9 @@ use super::Halt;
 use super::interrupt::Interrupt;
 use super::progress::Progress;
 
-/// A desktop's own use varies by this much.
+/// How much a desktop's own use of GPU memory varies.
 const SLACK_MIB: u64 = 256;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
@@ -18,7 +18,7 @@ pub(super) struct GpuMemory {
 }
 
 impl GpuMemory {
-    /// Call it before the first start. `None` on a machine with no NVIDIA driver.
+    /// Notes the memory in use before the first start. `None` with no NVIDIA driver.
     pub(super) fn of_machine() -> Option<Self> {
         Some(Self { used_by_others: used_mib()? })
     }
@@ -31,7 +31,7 @@ impl GpuMemory {
         let began = Instant::now();
         while let Some(used) = used_mib().filter(|used| *used > self.used_by_others + SLACK_MIB) {
             interrupt.check()?;
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > TIMEOUT {
                 progress.say(
                     "more GPU memory is in use than at first; taking it for another program's",
                 );

@@ -27,7 +27,7 @@ impl Interrupt {
         Ok(Self { signals: signals.into(), received: RefCell::default() })
     }
 
-    pub(crate) fn has_come(&self) -> bool {
+    pub(crate) fn is_received(&self) -> bool {
         self.times() > 0
     }
 
@@ -37,11 +37,11 @@ impl Interrupt {
     }
 
     pub(crate) fn check(&self) -> Result<(), Halt> {
-        if self.has_come() { Err(Halt::Interrupted) } else { Ok(()) }
+        if self.is_received() { Err(Halt::Interrupted) } else { Ok(()) }
     }
 
-    /// A shell ends its loop only for a command that died of the signal.
-    pub(crate) fn die_of_it(&self) {
+    /// Dies of the signal, if one came. A shell ends its loop only for a command that did.
+    pub(crate) fn reraise(&self) {
         if let Some(&signal) = self.received.borrow().first() {
             let _ = emulate_default_handler(signal);
         }

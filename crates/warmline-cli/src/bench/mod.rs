@@ -9,23 +9,25 @@ mod out_file;
 mod port;
 mod progress;
 mod runner;
+mod server_command;
 mod server_output;
 mod start;
-mod subject;
-mod warden;
+mod subreaper;
 
 use std::time::UNIX_EPOCH;
 
 use warmline::__private::report::{Load, Report};
 use warmline::__private::timeline::Outcome;
 
-pub(crate) use self::caches::{Caches, files_under, login_token, remove_login, written_bytes};
+pub(crate) use self::caches::{
+    IsolatedCaches, files_under, login_token, remove_login, written_bytes,
+};
 pub(crate) use self::interrupt::Interrupt;
-pub(crate) use self::options::{Bench, Starting, length_of_time};
+pub(crate) use self::options::{Bench, StartOptions, length_of_time};
 use self::out_file::OutFile;
 pub(crate) use self::progress::Progress;
-pub(crate) use self::runner::{Launch, Runner};
-pub(crate) use self::subject::Subject;
+pub(crate) use self::runner::{Runner, StartSpec};
+pub(crate) use self::server_command::ServerCommand;
 use crate::diff::{Detail, Results};
 use crate::{Failure, say};
 
@@ -45,10 +47,10 @@ impl Halt {
 
 impl Bench {
     pub(crate) fn run(self) -> Result<(), Failure> {
-        if let Some(warden) = &self.warden {
-            return warden.run(&self.command);
+        if let Some(subreaper) = &self.subreaper {
+            return subreaper.run(&self.command);
         }
-        self.starting.check()?;
+        self.start_options.check()?;
         let out = self.out.as_deref().map(OutFile::check).transpose()?;
         let interrupt = Interrupt::catch()?;
 
@@ -56,12 +58,12 @@ impl Bench {
         let ended = self.make_starts(&interrupt, &mut report, out.as_ref());
         let stored = out.map_or(Ok(()), |out| out.finish(&report));
         let status = self.conclude(&report);
-        if interrupt.has_come() {
+        if interrupt.is_received() {
             say("stopped early; only the finished starts count");
             if let Err(Failure::Unusable(why)) = &stored {
                 say(why);
             }
-            interrupt.die_of_it();
+            interrupt.reraise();
         }
         match ended {
             Err(Halt::Unusable(why)) => Err(Failure::Unusable(why)),
@@ -76,19 +78,19 @@ impl Bench {
         report: &mut Report,
         out: Option<&OutFile>,
     ) -> Result<(), Halt> {
-        let subjects = Subject::all(self);
-        let progress = Progress::new(u64::from(self.warmup + self.runs) * subjects.len() as u64);
-        let mut runner = Runner::new(&self.starting, interrupt, &progress)?;
+        let servers = ServerCommand::all(self);
+        let progress = Progress::new(u64::from(self.warmup + self.runs) * servers.len() as u64);
+        let mut runner = Runner::new(&self.start_options, interrupt, &progress)?;
         for number in 1..=self.warmup {
-            for subject in &subjects {
-                progress.begin(subject.title("warm-up", number, self.warmup));
-                progress.finish(&self.start(&mut runner, subject, number)?);
+            for server in &servers {
+                progress.begin(server.title("warm-up", number, self.warmup));
+                progress.finish(&self.start(&mut runner, server, number)?);
             }
         }
         for number in 1..=self.runs {
-            for subject in &subjects {
-                progress.begin(subject.title("start", number, self.runs));
-                let loads = self.start(&mut runner, subject, number)?;
+            for server in &servers {
+                progress.begin(server.title("start", number, self.runs));
+                let loads = self.start(&mut runner, server, number)?;
                 progress.finish(&loads);
                 report.loads.extend(loads);
                 if let Some(out) = out {
@@ -102,33 +104,33 @@ impl Bench {
     fn start(
         &self,
         runner: &mut Runner<'_>,
-        subject: &Subject,
+        server: &ServerCommand,
         number: u32,
     ) -> Result<Vec<Load>, Halt> {
         let folder = tempfile::Builder::new().prefix("warmline-bench-").tempdir();
         let folder = folder.map_err(Halt::cannot("make a temporary folder"))?;
         let cold = self
-            .starting
+            .start_options
             .cold
-            .then(|| Caches::empty(&folder.path().join("caches"), folder.path()))
+            .then(|| IsolatedCaches::empty(&folder.path().join("caches"), folder.path()))
             .transpose();
         let cold = cold.map_err(Halt::cannot("make the empty caches"))?;
-        let launch = Launch {
-            subject,
-            variables: cold.iter().flat_map(Caches::for_a_launch).collect(),
+        let spec = StartSpec {
+            server,
+            variables: cold.iter().flat_map(IsolatedCaches::variables).collect(),
             run_flags: &[],
             folder: folder.path(),
             timeout: self.timeout,
             is_first: number == 1,
         };
-        let mut loads = runner.start(&launch, |_| ())?.loads;
-        if runner.came_too_soon(&loads) {
-            return self.start(runner, subject, number);
+        let mut loads = runner.start(&spec, |_| ())?.loads;
+        if runner.hit_time_wait(&loads) {
+            return self.start(runner, server, number);
         }
         let used_caches =
             cold.map(|cold| Vec::from_iter(cold.filled(UNIX_EPOCH).iter().map(|cache| cache.name)));
         for load in &mut loads {
-            subject.tag(load, number, used_caches.as_deref());
+            server.tag(load, number, used_caches.as_deref());
         }
         Ok(loads)
     }

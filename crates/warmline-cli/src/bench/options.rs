@@ -48,9 +48,9 @@ pub(crate) struct Bench {
     #[arg(long, value_enum, default_value_t)]
     pub(super) format: Format,
     #[command(flatten)]
-    pub(super) starting: Starting,
+    pub(super) start_options: StartOptions,
     #[command(flatten)]
-    pub(super) warden: Option<super::warden::Warden>,
+    pub(super) subreaper: Option<super::subreaper::Subreaper>,
 
     /// The server and its arguments.
     #[arg(required = true, last = true)]
@@ -59,7 +59,7 @@ pub(crate) struct Bench {
 
 /// The flags that say how to make each start, which `bench` and `tune` share.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Starting {
+pub(crate) struct StartOptions {
     /// Give each start empty model and compile caches, as on a new machine.
     #[arg(long)]
     pub(crate) cold: bool,
@@ -73,7 +73,7 @@ pub(crate) struct Starting {
     pub(crate) watched: Watched,
 }
 
-impl Starting {
+impl StartOptions {
     pub(crate) fn check(&self) -> Result<(), Failure> {
         if self.cold && offline::is_set() {
             say("Hugging Face is set to be offline, so under --cold the server can't download");

@@ -1,4 +1,4 @@
-//! `--out`.
+//! `--out`: the file that stores the report of all the starts.
 
 use std::fs::{self, File};
 use std::io;

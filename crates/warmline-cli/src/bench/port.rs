@@ -10,10 +10,10 @@ use warmline::__private::report::Load;
 use super::Halt;
 use super::interrupt::Interrupt;
 
-/// Before the first start, whatever listens is no server of ours that is on its way out.
-const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+/// Before the first start, a listener is no server of ours, and is unlikely to go away.
+const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 /// Linux keeps a closed connection's port for 60 s.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(100);
 
@@ -36,13 +36,13 @@ impl Port {
         let began = Instant::now();
         while let Some(address) = self.addresses.iter().find(|address| self.is_taken(address)) {
             interrupt.check()?;
-            if self.has_been_used && began.elapsed() > PATIENCE {
+            if self.has_been_used && began.elapsed() > TIMEOUT {
                 return Err(Halt::Unusable(format!(
                     "{address} is still in use, {} s after the server was stopped",
-                    PATIENCE.as_secs()
+                    TIMEOUT.as_secs()
                 )));
             }
-            if !self.has_been_used && began.elapsed() > FIRST_PATIENCE {
+            if !self.has_been_used && began.elapsed() > FIRST_TIMEOUT {
                 return Err(Halt::Unusable(format!(
                     "something already listens on {address}, which is meant for the server; stop it first"
                 )));
@@ -53,14 +53,14 @@ impl Port {
         Ok(())
     }
 
-    /// Returns whether this start is the first to fail only because it came too soon after another.
-    pub(super) fn learn_from(&mut self, loads: &[Load]) -> bool {
+    /// Returns whether this start is the first to fail on a port in `TIME_WAIT`.
+    pub(super) fn note_time_wait_failure(&mut self, loads: &[Load]) -> bool {
         let mut reasons = loads.iter().filter_map(|load| load.failure.as_ref()?.reason.as_ref());
-        let came_too_soon = !self.must_be_unused
+        let hit_time_wait = !self.must_be_unused
             && reasons.any(|reason| reason.to_lowercase().contains("address already in use"))
             && self.addresses.iter().any(is_in_use);
-        self.must_be_unused |= came_too_soon;
-        came_too_soon
+        self.must_be_unused |= hit_time_wait;
+        hit_time_wait
     }
 
     fn is_taken(&self, address: &SocketAddr) -> bool {

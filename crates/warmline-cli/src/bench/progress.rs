@@ -59,7 +59,7 @@ impl Progress {
         self.hidden_during(|| say(message));
     }
 
-    /// For what every start would say again.
+    /// Says a message that every start would repeat.
     pub(crate) fn say_once(&self, message: &str) {
         if self.said.borrow_mut().insert(message.into()) {
             self.say(message);

@@ -9,21 +9,21 @@ use warmline::__private::report::Load;
 
 use super::gpu::GpuMemory;
 use super::interrupt::Interrupt;
-use super::options::Starting;
+use super::options::StartOptions;
 use super::port::Port;
 use super::progress::Progress;
-use super::start::Start;
-use super::subject::{SHELL, Subject};
-use super::warden::{Group, Guarded};
+use super::server_command::{SHELL, ServerCommand};
+use super::start::RunningStart;
+use super::subreaper::{ProcessGroup, ProcessTree};
 use super::{Halt, backoff};
 
 /// What differs from one start to the next.
 #[derive(Debug)]
-pub(crate) struct Launch<'a> {
-    pub(crate) subject: &'a Subject,
-    /// A variable with no value is unset. `--prepare` gets these too.
+pub(crate) struct StartSpec<'a> {
+    pub(crate) server: &'a ServerCommand,
+    /// For the server and for `--prepare`. A variable with no value is unset.
     pub(crate) variables: Vec<(String, Option<OsString>)>,
-    /// For `warmline run`.
+    /// More flags for the `warmline run` around the server.
     pub(crate) run_flags: &'a [String],
     /// A temporary folder, which is removed even if we are killed.
     pub(crate) folder: &'a Path,
@@ -34,8 +34,8 @@ pub(crate) struct Launch<'a> {
 
 /// A start that is over.
 #[derive(Debug)]
-pub(crate) struct Started<T> {
-    /// There is at least one.
+pub(crate) struct FinishedStart<T> {
+    /// Never empty.
     pub(crate) loads: Vec<Load>,
     /// What was found while the server was ready, if it ever was.
     pub(crate) inspection: Option<T>,
@@ -43,7 +43,7 @@ pub(crate) struct Started<T> {
 
 #[derive(Debug)]
 pub(crate) struct Runner<'a> {
-    starting: &'a Starting,
+    start_options: &'a StartOptions,
     interrupt: &'a Interrupt,
     progress: &'a Progress,
     pub(crate) warmline: PathBuf,
@@ -53,29 +53,30 @@ pub(crate) struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub(crate) fn new(
-        starting: &'a Starting,
+        start_options: &'a StartOptions,
         interrupt: &'a Interrupt,
         progress: &'a Progress,
     ) -> Result<Self, Halt> {
         let warmline = std::env::current_exe().map_err(Halt::cannot("find this program"))?;
-        let url = starting.watched.ready.as_deref().or(starting.watched.request.as_deref());
+        let url =
+            start_options.watched.ready.as_deref().or(start_options.watched.request.as_deref());
         let (port, gpu_memory) = (url.and_then(Port::of_url), GpuMemory::of_machine());
-        Ok(Self { starting, interrupt, progress, warmline, port, gpu_memory })
+        Ok(Self { start_options, interrupt, progress, warmline, port, gpu_memory })
     }
 
     /// Starts the server, has `inspect` look at its processes once it is ready, and stops it.
     pub(crate) fn start<T>(
         &mut self,
-        launch: &Launch<'_>,
+        spec: &StartSpec<'_>,
         inspect: impl Fn(&[i32]) -> T,
-    ) -> Result<Started<T>, Halt> {
+    ) -> Result<FinishedStart<T>, Halt> {
         self.interrupt.check()?;
-        let mut preparation = self.spawn_preparation(launch)?;
+        let mut preparation = self.spawn_preparation(spec)?;
         let started = match &mut preparation {
-            Some(preparation) => self.await_preparation(preparation, launch.timeout),
+            Some(preparation) => self.await_preparation(preparation, spec.timeout),
             None => Ok(()),
         };
-        let started = started.and_then(|()| self.measure(launch, inspect));
+        let started = started.and_then(|()| self.measure(spec, inspect));
         if let Some(preparation) = preparation {
             preparation.stop(self.interrupt);
         }
@@ -83,37 +84,42 @@ impl<'a> Runner<'a> {
     }
 
     /// Whether a start failed only because its port had just been closed, and should be repeated.
-    pub(crate) fn came_too_soon(&mut self, loads: &[Load]) -> bool {
-        let came_too_soon = self.port.as_mut().is_some_and(|port| port.learn_from(loads));
-        if came_too_soon {
+    pub(crate) fn hit_time_wait(&mut self, loads: &[Load]) -> bool {
+        let hit_time_wait =
+            self.port.as_mut().is_some_and(|port| port.note_time_wait_failure(loads));
+        if hit_time_wait {
             self.progress.say(
                 "the server can't take a port that was just closed, as it doesn't set \
                  SO_REUSEADDR; each start will wait for the port, for a minute or so",
             );
         }
-        came_too_soon
+        hit_time_wait
     }
 
     fn measure<T>(
         &mut self,
-        launch: &Launch<'_>,
+        spec: &StartSpec<'_>,
         inspect: impl Fn(&[i32]) -> T,
-    ) -> Result<Started<T>, Halt> {
+    ) -> Result<FinishedStart<T>, Halt> {
         if let Some(port) = &mut self.port {
             port.wait_until_free(self.interrupt)?;
         }
         if let Some(memory) = &mut self.gpu_memory {
             memory.wait_until_free(self.interrupt, self.progress)?;
         }
-        let mut run = self.guarded(launch, Group::New);
+        let mut run = self.subreaper_command(spec, ProcessGroup::New);
         run.arg(&self.warmline);
-        let Self { starting, interrupt, progress, .. } = *self;
-        Start { starting, launch, interrupt, progress }.measure(run, inspect)
+        let Self { start_options, interrupt, progress, .. } = *self;
+        RunningStart { start_options, spec, interrupt, progress }.measure(run, inspect)
     }
 
-    fn guarded(&self, launch: &Launch<'_>, group: Group) -> std::process::Command {
-        let mut command = Guarded::command(&self.warmline, launch.folder, group);
-        for (name, value) in &launch.variables {
+    fn subreaper_command(
+        &self,
+        spec: &StartSpec<'_>,
+        group: ProcessGroup,
+    ) -> std::process::Command {
+        let mut command = ProcessTree::command(&self.warmline, spec.folder, group);
+        for (name, value) in &spec.variables {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -122,14 +128,18 @@ impl<'a> Runner<'a> {
         command
     }
 
-    fn spawn_preparation(&self, launch: &Launch<'_>) -> Result<Option<Guarded>, Halt> {
-        let Some(script) = &self.starting.prepare else { return Ok(None) };
-        let mut command = self.guarded(launch, Group::Ours);
+    fn spawn_preparation(&self, spec: &StartSpec<'_>) -> Result<Option<ProcessTree>, Halt> {
+        let Some(script) = &self.start_options.prepare else { return Ok(None) };
+        let mut command = self.subreaper_command(spec, ProcessGroup::Ours);
         command.args([SHELL, "-c", script]).stdout(io::stderr());
-        Guarded::spawn(command).map(Some).map_err(Halt::cannot("run --prepare"))
+        ProcessTree::spawn(command).map(Some).map_err(Halt::cannot("run --prepare"))
     }
 
-    fn await_preparation(&self, preparation: &mut Guarded, timeout: Duration) -> Result<(), Halt> {
+    fn await_preparation(
+        &self,
+        preparation: &mut ProcessTree,
+        timeout: Duration,
+    ) -> Result<(), Halt> {
         let began = Instant::now();
         self.progress.hidden_during(|| {
             loop {

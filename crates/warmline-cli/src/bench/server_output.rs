@@ -31,7 +31,7 @@ impl ServerOutput {
         Ok(Self { file: BufReader::new(File::open(path)?), is_shown, last_line: String::new() })
     }
 
-    /// Reads what is new.
+    /// Reads the lines that have been written since the last call.
     pub(super) fn follow(&mut self, progress: &Progress) {
         let mut fresh = self.file.by_ref().take(MAX_BYTES_AT_ONCE);
         let mut bytes = Vec::new();

@@ -8,11 +8,11 @@ use warmline::__private::report::{Load, Report};
 use warmline::__private::timeline::{Ending, Event, LOAD_SPAN, Outcome, Part, Span, Timeline};
 
 use super::interrupt::Interrupt;
-use super::options::Starting;
+use super::options::StartOptions;
 use super::progress::Progress;
-use super::runner::{Launch, Started};
+use super::runner::{FinishedStart, StartSpec};
 use super::server_output::ServerOutput;
-use super::warden::Guarded;
+use super::subreaper::ProcessTree;
 use super::{Halt, all_ready, backoff};
 
 /// What a shell exits with for a command that it can't run or find.
@@ -23,63 +23,63 @@ const SILENT_FOR: Duration = Duration::from_secs(10);
 const NAME_READY: &str = "give --ready a URL that answers once the server is ready";
 
 #[derive(Debug)]
-pub(super) struct Start<'a> {
-    pub(super) starting: &'a Starting,
-    pub(super) launch: &'a Launch<'a>,
+pub(super) struct RunningStart<'a> {
+    pub(super) start_options: &'a StartOptions,
+    pub(super) spec: &'a StartSpec<'a>,
     pub(super) interrupt: &'a Interrupt,
     pub(super) progress: &'a Progress,
 }
 
-enum End {
+enum StartEnd {
     /// Every load has ended, well or badly.
     Over(Vec<Load>),
     Exited(ExitStatus),
     TimedOut,
 }
 
-impl Start<'_> {
-    /// `run` is this program under a warden, with no arguments yet.
+impl RunningStart<'_> {
+    /// `run` is this program under a subreaper, with no arguments yet.
     pub(super) fn measure<T>(
         &self,
         mut run: Command,
         inspect: impl Fn(&[i32]) -> T,
-    ) -> Result<Started<T>, Halt> {
+    ) -> Result<FinishedStart<T>, Halt> {
         run.args(["run", "--listen", "off", "--report-out"]).arg(self.report_path());
-        self.starting.watched.pass_on(&mut run);
-        run.args(self.launch.run_flags).arg("--").args(&self.launch.subject.arguments);
-        let path = self.launch.folder.join("output.log");
-        let output = ServerOutput::capture(&mut run, &path, self.starting.show_output);
+        self.start_options.watched.pass_on(&mut run);
+        run.args(self.spec.run_flags).arg("--").args(&self.spec.server.arguments);
+        let path = self.spec.folder.join("output.log");
+        let output = ServerOutput::capture(&mut run, &path, self.start_options.show_output);
         let mut output = output.map_err(Halt::cannot("keep the server's output"))?;
 
         let began = Instant::now();
-        let mut run = Guarded::spawn(run).map_err(Halt::cannot("start `warmline run`"))?;
+        let mut run = ProcessTree::spawn(run).map_err(Halt::cannot("start `warmline run`"))?;
         let end = self.watch(&mut run, began, &mut output);
         let waited = began.elapsed();
-        let is_ready = matches!(&end, Ok(End::Over(loads)) if all_ready(loads));
+        let is_ready = matches!(&end, Ok(StartEnd::Over(loads)) if all_ready(loads));
         let inspection = is_ready.then(|| inspect(&run.processes()));
         run.stop(self.interrupt);
         output.follow(self.progress);
         let loads = match end? {
-            End::Over(loads) => loads,
-            End::Exited(status) => self.after_exit(status, waited, &output)?,
-            End::TimedOut => self.after_timeout(waited),
+            StartEnd::Over(loads) => loads,
+            StartEnd::Exited(status) => self.after_exit(status, waited, &output)?,
+            StartEnd::TimedOut => self.after_timeout(waited),
         };
-        Ok(Started { loads, inspection })
+        Ok(FinishedStart { loads, inspection })
     }
 
     /// Polls the report. `warmline run` does the timing, so a late poll adds to no figure.
     fn watch(
         &self,
-        run: &mut Guarded,
+        run: &mut ProcessTree,
         began: Instant,
         output: &mut ServerOutput,
-    ) -> Result<End, Halt> {
+    ) -> Result<StartEnd, Halt> {
         let (mut known_json, mut has_load) = (String::new(), false);
         loop {
             self.interrupt.check()?;
             output.follow(self.progress);
             if let Some(status) = run.try_wait().map_err(Halt::cannot("wait for the server"))? {
-                return Ok(End::Exited(status));
+                return Ok(StartEnd::Exited(status));
             }
             let json = self.report_json();
             if json != known_json {
@@ -90,8 +90,8 @@ impl Start<'_> {
                 }
                 known_json = json;
             }
-            if began.elapsed() > self.launch.timeout {
-                return Ok(End::TimedOut);
+            if began.elapsed() > self.spec.timeout {
+                return Ok(StartEnd::TimedOut);
             }
             if !has_load && began.elapsed() > SILENT_FOR {
                 self.progress.say_once(&format!("no start-up seen yet; {NAME_READY}"));
@@ -100,16 +100,16 @@ impl Start<'_> {
         }
     }
 
-    /// A command that can't be run fails its load just before its exit status tells why.
-    fn over(&self, loads: Vec<Load>, run: &mut Guarded) -> End {
+    /// After a failed first start, waits for the exit: only its status shows "command not found".
+    fn over(&self, loads: Vec<Load>, run: &mut ProcessTree) -> StartEnd {
         let began = Instant::now();
-        while self.launch.is_first && !all_ready(&loads) && began.elapsed() < EXIT_WAIT {
+        while self.spec.is_first && !all_ready(&loads) && began.elapsed() < EXIT_WAIT {
             if let Ok(Some(status)) = run.try_wait() {
-                return End::Exited(status);
+                return StartEnd::Exited(status);
             }
             backoff::pause(began);
         }
-        End::Over(loads)
+        StartEnd::Over(loads)
     }
 
     fn after_exit(
@@ -119,11 +119,11 @@ impl Start<'_> {
         output: &ServerOutput,
     ) -> Result<Vec<Load>, Halt> {
         let loads = loads_in(&self.report_json());
-        let command = &self.launch.subject.command_line;
+        let command = &self.spec.server.command_line;
         let last_line = output.last_line();
         let never_ready = loads.is_empty() || !all_ready(&loads);
         let is_not_runnable = status.code().is_some_and(|code| NOT_RUNNABLE.contains(&code));
-        if self.launch.is_first && never_ready && is_not_runnable {
+        if self.spec.is_first && never_ready && is_not_runnable {
             // After a load, the last line is its waterfall's.
             let reason = loads.iter().find_map(|load| load.failure.as_ref()?.reason.as_ref());
             let cause = reason.unwrap_or(&last_line);
@@ -132,7 +132,7 @@ impl Start<'_> {
         if !loads.is_empty() {
             return Ok(loads.into_iter().map(|load| ended(load, status)).collect());
         }
-        if self.launch.is_first && status.success() {
+        if self.spec.is_first && status.success() {
             return Err(Halt::Unusable(format!(
                 "`{command}` ended with no start-up; {NAME_READY}"
             )));
@@ -142,18 +142,18 @@ impl Start<'_> {
     }
 
     fn after_timeout(&self, waited: Duration) -> Vec<Load> {
-        let limit = humantime::format_duration(self.launch.timeout);
+        let limit = humantime::format_duration(self.spec.timeout);
         let mut reason = format!("not ready within the --timeout of {limit}");
         let mut loads = loads_in(&self.report_json());
         for load in &mut loads {
             // A load can end well because it was told to stop, or just then.
-            let was_late = load.seconds > Some(self.launch.timeout.as_secs_f64());
+            let was_late = load.seconds > Some(self.spec.timeout.as_secs_f64());
             if was_late || matches!(load.outcome, Outcome::Cancelled | Outcome::Incomplete) {
                 overrule(load, Outcome::Cancelled, &reason);
             }
         }
         if loads.is_empty() {
-            if self.starting.watched.ready.is_none() {
+            if self.start_options.watched.ready.is_none() {
                 reason += &format!("; {NAME_READY}");
             }
             loads.push(self.unseen_load(waited, Ending::because(Outcome::Cancelled, reason)));
@@ -161,10 +161,10 @@ impl Start<'_> {
         loads
     }
 
-    /// Stands for a start of which `warmline run` recorded nothing.
+    /// A load that stands in for a start of which `warmline run` recorded nothing.
     fn unseen_load(&self, waited: Duration, ending: Ending) -> Load {
         let model =
-            self.starting.watched.model.as_ref().unwrap_or(&self.launch.subject.default_model);
+            self.start_options.watched.model.as_ref().unwrap_or(&self.spec.server.default_model);
         let root = Span::new(1, LOAD_SPAN, Duration::ZERO);
         let mut timeline = Timeline::new(model.clone(), 0, SystemTime::now() - waited, root);
         // Only a load that has ended already refuses its end.
@@ -173,10 +173,10 @@ impl Start<'_> {
     }
 
     fn report_path(&self) -> PathBuf {
-        self.launch.folder.join("report.json")
+        self.spec.folder.join("report.json")
     }
 
-    /// `warmline run` replaces the file whole. Before it first does, this is empty.
+    /// The whole report, as `warmline run` replaces its file atomically. Empty until it first does.
     fn report_json(&self) -> String {
         std::fs::read_to_string(self.report_path()).unwrap_or_default()
     }

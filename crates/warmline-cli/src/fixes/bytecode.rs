@@ -1,6 +1,6 @@
 //! Compiling Python's source once, and not at every start.
 
-use super::{Change, Evidence, Fix, variables};
+use super::{ConfigChange, Fix, StartEvidence, variables};
 use crate::count;
 use crate::shell::command_line;
 
@@ -13,7 +13,7 @@ const COMPILE_ALL: &str = "import compileall, os, sys; \
 
 pub(crate) const FIX: Fix = Fix { name: "bytecode", risk: "the image grows", propose };
 
-fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
+fn propose(evidence: &StartEvidence<'_>) -> Result<ConfigChange, String> {
     let source = evidence.uncompiled;
     if source.is_unknown && evidence.seconds_in(|span| span.name.starts_with("import ")) > 0.0 {
         return Err("Python was kept from writing bytecode; tune the server without -B, -I or a \
@@ -24,13 +24,13 @@ fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
         return Err("no Python source had to be compiled".into());
     }
     let command = [&source.python, "-c", COMPILE_ALL].map(String::from);
-    Ok(Change {
+    Ok(ConfigChange {
         evidence: found(source.files),
         could_save: (source.bytes as f64 / BYTES_PER_SECOND).min(evidence.total()),
         variables: variables(["PYTHONPYCACHEPREFIX"], &source.prefix.to_string_lossy()),
         to_keep: "compile the source when the image is built".into(),
         build_step: Some([&command[..], &source.folders].concat()),
-        ..Change::default()
+        ..ConfigChange::default()
     })
 }
 

@@ -10,12 +10,12 @@ use warmline::__private::timeline::evidence::{FILESYSTEM, is_remote};
 use crate::profile::ServerFix;
 
 #[derive(Debug)]
-pub(crate) struct Evidence<'a> {
+pub(crate) struct StartEvidence<'a> {
     /// The latest start with the fixes that are kept so far.
     pub(crate) load: &'a Load,
-    /// The command line of each of its processes, once it was ready.
+    /// The command line of each of the server's processes, once it was ready.
     pub(crate) processes: &'a [Vec<String>],
-    /// As the user gave it.
+    /// The server's command, as the user gave it.
     pub(crate) command: &'a [String],
     pub(crate) uncompiled: &'a Uncompiled,
     pub(crate) filled_caches: &'a [FilledCache],
@@ -43,29 +43,29 @@ pub(crate) struct Uncompiled {
 #[derive(Debug)]
 pub(crate) struct FilledCache {
     pub(crate) name: &'static str,
-    pub(crate) holds: Holds,
+    pub(crate) holds: CacheContents,
     pub(crate) folder: PathBuf,
     pub(crate) variables: Vec<(&'static str, PathBuf)>,
     pub(crate) written_bytes: u64,
-    /// Whether it began as a mirror of the user's own, and was not empty.
+    /// Whether the cache began as a mirror of the user's own, and was not empty.
     pub(crate) has_users_files: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Holds {
+pub(crate) enum CacheContents {
     Downloads,
     CompiledCode,
 }
 
 /// Where a start read its weights.
 #[derive(Debug)]
-pub(crate) struct Weights {
+pub(crate) struct WeightsLocation {
     /// The file, or the folder of several.
     pub(crate) path: PathBuf,
     pub(crate) filesystem: String,
 }
 
-impl Weights {
+impl WeightsLocation {
     pub(crate) fn of(load: &Load) -> Option<Self> {
         let root = load.attributes()?;
         let largest = Path::new(root.text("weight_file")?);
@@ -79,7 +79,7 @@ impl Weights {
     }
 }
 
-impl Evidence<'_> {
+impl StartEvidence<'_> {
     pub(super) fn total(&self) -> f64 {
         self.load.seconds.unwrap_or(0.0)
     }

@@ -14,7 +14,9 @@ mod threads;
 
 use std::path::PathBuf;
 
-pub(crate) use self::evidence::{Evidence, FilledCache, Holds, Uncompiled, Weights};
+pub(crate) use self::evidence::{
+    CacheContents, FilledCache, StartEvidence, Uncompiled, WeightsLocation,
+};
 
 const FIXES: [Fix; 7] = [
     bytecode::FIX,
@@ -31,7 +33,7 @@ pub(crate) struct Fix {
     pub(crate) name: &'static str,
     risk: &'static str,
     /// The change that this start calls for, or why it calls for none.
-    propose: fn(&Evidence<'_>) -> Result<Change, String>,
+    propose: fn(&StartEvidence<'_>) -> Result<ConfigChange, String>,
 }
 
 /// A fix as it applies to one server.
@@ -39,30 +41,30 @@ pub(crate) struct Fix {
 pub(crate) struct Proposal {
     pub(crate) name: String,
     pub(crate) risk: String,
-    pub(crate) change: Result<Change, String>,
+    pub(crate) change: Result<ConfigChange, String>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Change {
-    /// What the start showed that suggests it.
+pub(crate) struct ConfigChange {
+    /// What the start showed that suggests the fix.
     pub(crate) evidence: String,
-    /// The most that it could save, in seconds.
+    /// The most that the fix could save, in seconds.
     pub(crate) could_save: f64,
     pub(crate) variables: Vec<(String, String)>,
-    /// These follow the server's own.
+    /// Arguments to add after the server's own.
     pub(crate) arguments: Vec<String>,
-    /// With any of these, the server needs `warmline run` in front of it.
+    /// Flags for `warmline run`, which must then go in front of the server.
     pub(crate) run_flags: Vec<String>,
-    pub(crate) effect: Effect,
+    pub(crate) effect: ServingEffect,
     /// A fix that must be kept before this one can work here.
     pub(crate) requires: Option<&'static str>,
     /// A fix whose cache the server then reads. An image that lacks that cache can't have this fix.
     pub(crate) needs_cache_of: Option<&'static str>,
     /// Filled caches, which the server should not have to fill again.
     pub(crate) caches: Vec<PathBuf>,
-    /// Whether those hold files from the user's own caches, or links to them.
+    /// Whether `caches` hold files from the user's own caches, or links to them.
     pub(crate) has_users_files: bool,
-    /// How to keep it in production.
+    /// How to keep the fix in production.
     pub(crate) to_keep: String,
     /// A command that does in an image's build what `variables` do here.
     pub(crate) build_step: Option<Vec<String>>,
@@ -70,22 +72,22 @@ pub(crate) struct Change {
 
 /// What a change can do to a server once it is ready.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Effect {
-    /// It only does earlier what the start would have done.
+pub(crate) enum ServingEffect {
+    /// The fix only does earlier what the start would have done.
     #[default]
     None,
-    /// It acts on the server, but is tried even with no request to check it by.
+    /// The fix acts on the server, but is tried even with no `--request` to check it by.
     Unlikely,
-    /// It is as `Unlikely`, but harms a server that loads more on a request.
+    /// The fix harms only a server that loads more files on a request.
     OnLateLoads,
-    /// Only real requests can show that it is harmless.
+    /// Only real requests can show that the fix is harmless.
     Possible,
-    /// It is known to cost this, so it is measured and never kept.
+    /// The fix has a known cost, such as less accuracy, so it is measured and never kept.
     Price(String),
 }
 
 /// Every fix, whether or not this start calls for it.
-pub(crate) fn proposals(evidence: &Evidence<'_>) -> Vec<Proposal> {
+pub(crate) fn proposals(evidence: &StartEvidence<'_>) -> Vec<Proposal> {
     let general = FIXES.iter().map(|fix| Proposal {
         name: fix.name.into(),
         risk: fix.risk.into(),
@@ -94,8 +96,8 @@ pub(crate) fn proposals(evidence: &Evidence<'_>) -> Vec<Proposal> {
     general.chain(server_flags::proposals(evidence)).collect()
 }
 
-impl Effect {
-    /// Whether it is harmless enough to be tried together with others.
+impl ServingEffect {
+    /// Whether the fix is harmless enough to be tried together with others.
     pub(crate) fn is_harmless(&self) -> bool {
         matches!(self, Self::None | Self::Unlikely | Self::OnLateLoads)
     }
@@ -106,7 +108,7 @@ impl Effect {
 }
 
 impl Fix {
-    /// `advice` as a hint of `run` gives it.
+    /// `advice` and this fix's risk, as a hint of `warmline run`.
     pub(crate) fn hint(&self, advice: &str) -> String {
         hint(advice, self.risk)
     }

@@ -1,9 +1,9 @@
 //! Not asking the Hugging Face hub about files that are there already.
 
-use super::{Change, Effect, Evidence, Fix, caches, variables};
+use super::{ConfigChange, Fix, ServingEffect, StartEvidence, caches, variables};
 
 const VARIABLE: &str = "HF_HUB_OFFLINE";
-/// A client also imports and sets up less when it is offline, which no step shows.
+/// The share of a start that an offline client saves on imports and set-up, which no step shows.
 const UNSEEN_SHARE: f64 = 0.05;
 
 pub(crate) const FIX: Fix = Fix {
@@ -12,7 +12,7 @@ pub(crate) const FIX: Fix = Fix {
     propose,
 };
 
-fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
+fn propose(evidence: &StartEvidence<'_>) -> Result<ConfigChange, String> {
     if is_set() {
         return Err(format!("{VARIABLE} is set already"));
     }
@@ -25,15 +25,15 @@ fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
         return Err("the server did not use the Hugging Face hub".into());
     }
     let needs_cache_of = downloads.then_some(caches::DOWNLOADS.name);
-    Ok(Change {
+    Ok(ConfigChange {
         evidence: "the server asks the Hugging Face hub about its files".into(),
         could_save: asking + evidence.total() * UNSEEN_SHARE,
         variables: variables([VARIABLE], "1"),
-        effect: Effect::OnLateLoads,
+        effect: ServingEffect::OnLateLoads,
         requires: needs_cache_of.filter(|_| evidence.load.cache != "hit"),
         needs_cache_of,
         to_keep: format!("set {VARIABLE}=1 wherever the model is in the cache"),
-        ..Change::default()
+        ..ConfigChange::default()
     })
 }
 

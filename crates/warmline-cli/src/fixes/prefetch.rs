@@ -2,17 +2,17 @@
 
 use warmline::__private::timeline::evidence::READING_SECONDS;
 
-use super::{Change, Effect, Evidence, Fix, Weights};
+use super::{ConfigChange, Fix, ServingEffect, StartEvidence, WeightsLocation};
 
-/// Of the start. A wait for a mount can't always be told from other waits.
+/// The share of a start that is put down to a remote mount, whose waits don't always show.
 const UNSEEN_SHARE: f64 = 0.2;
 
 pub(super) const FIX: Fix =
     Fix { name: "prefetch", risk: "many readers at once add to the storage's load", propose };
 
-fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
+fn propose(evidence: &StartEvidence<'_>) -> Result<ConfigChange, String> {
     evidence.lacks("--prefetch")?;
-    let weights = Weights::of(evidence.load).ok_or("no file of weights was seen")?;
+    let weights = WeightsLocation::of(evidence.load).ok_or("no file of weights was seen")?;
     if !weights.path.exists() {
         return Err("the weights are not there before the start".into());
     }
@@ -21,12 +21,12 @@ fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
         return Err("the start did not wait for its weights".into());
     }
     let unseen = if weights.is_remote() { evidence.total() * UNSEEN_SHARE } else { 0.0 };
-    Ok(Change {
+    Ok(ConfigChange {
         evidence: format!("the server waits for weights on {}", weights.filesystem),
         could_save: reading.max(unseen),
         run_flags: vec!["--prefetch".into(), weights.path.display().to_string()],
-        effect: Effect::Unlikely,
+        effect: ServingEffect::Unlikely,
         to_keep: "start the server with `warmline run --prefetch`".into(),
-        ..Change::default()
+        ..ConfigChange::default()
     })
 }

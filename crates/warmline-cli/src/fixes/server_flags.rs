@@ -1,11 +1,11 @@
 //! A server's own flags and variables, from the `fixes` of its profile.
 
-use super::{Change, Effect, Evidence, Proposal};
+use super::{ConfigChange, Proposal, ServingEffect, StartEvidence};
 use crate::profile::ServerFix;
 use crate::shell::command_line;
 
-/// Those of the programs that this server runs.
-pub(super) fn proposals(evidence: &Evidence<'_>) -> impl Iterator<Item = Proposal> {
+/// The profiles' fixes for the programs that this server runs.
+pub(super) fn proposals(evidence: &StartEvidence<'_>) -> impl Iterator<Item = Proposal> {
     let runs = |fix: &&ServerFix| {
         fix.is_for(evidence.command) || evidence.processes.iter().any(|words| fix.is_for(words))
     };
@@ -16,7 +16,7 @@ pub(super) fn proposals(evidence: &Evidence<'_>) -> impl Iterator<Item = Proposa
     })
 }
 
-fn propose(fix: &ServerFix, evidence: &Evidence<'_>) -> Result<Change, String> {
+fn propose(fix: &ServerFix, evidence: &StartEvidence<'_>) -> Result<ConfigChange, String> {
     let mut commands = evidence.processes.iter().map(Vec::as_slice).chain([evidence.command]);
     if let Some(given) = commands.find_map(|words| fix.overruled_by(words)) {
         return Err(format!("{given} is given already"));
@@ -38,14 +38,14 @@ fn propose(fix: &ServerFix, evidence: &Evidence<'_>) -> Result<Change, String> {
         let flags = command_line(&fix.flags);
         return Err(format!("a script starts {}; name it directly to try {flags}", fix.program));
     }
-    Ok(Change {
+    Ok(ConfigChange {
         evidence: format!("{} spends {seconds:.1} s in {steps}", fix.program),
         could_save: seconds,
         variables: fix.variables.clone(),
         arguments: fix.flags.clone(),
-        effect: fix.price.clone().map_or(Effect::Possible, Effect::Price),
+        effect: fix.price.clone().map_or(ServingEffect::Possible, ServingEffect::Price),
         to_keep: format!("start {} with {}", fix.program, setting(fix)),
-        ..Change::default()
+        ..ConfigChange::default()
     })
 }
 

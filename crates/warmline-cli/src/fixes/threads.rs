@@ -3,7 +3,7 @@
 use warmline::__private::timeline::evidence::THROTTLED_SECONDS;
 use warmline::__private::usage::Cgroup;
 
-use super::{Change, Effect, Evidence, Fix, variables};
+use super::{ConfigChange, Fix, ServingEffect, StartEvidence, variables};
 
 const VARIABLES: [&str; 4] =
     ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"];
@@ -14,7 +14,7 @@ pub(super) const FIX: Fix = Fix {
     propose,
 };
 
-fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
+fn propose(evidence: &StartEvidence<'_>) -> Result<ConfigChange, String> {
     if let Some(name) = VARIABLES.iter().find(|name| std::env::var_os(name).is_some()) {
         return Err(format!("{name} is set already"));
     }
@@ -23,13 +23,13 @@ fn propose(evidence: &Evidence<'_>) -> Result<Change, String> {
     if threads >= visible {
         return Err("the CPU quota covers every core".into());
     }
-    Ok(Change {
+    Ok(ConfigChange {
         evidence: format!("the server sees {visible} cores, and its quota is {quota:.1}"),
         could_save: evidence.counted(THROTTLED_SECONDS),
         variables: variables(VARIABLES, &threads.to_string()),
-        effect: Effect::Possible,
+        effect: ServingEffect::Possible,
         to_keep: "set these variables beside the CPU limit".into(),
-        ..Change::default()
+        ..ConfigChange::default()
     })
 }
 

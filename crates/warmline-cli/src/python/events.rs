@@ -7,24 +7,24 @@ use warmline::__private::timeline::{
     Attribute, Ending, Event, Outcome, PROCESS_PID, PROCESS_TITLE, Part, RANK, THREAD_ID,
 };
 
-use super::record::Record;
-use super::step::{Kind, State, Step};
+use super::record::StepRecord;
+use super::step::{HookStep, StepKind, StepState};
 
 /// A process that was gone this long before its load's end did not end with it.
 const GONE_EARLIER: Duration = Duration::from_secs(1);
 
-/// What a step has from those around it.
+/// What a step inherits from its load and from the steps around it.
 #[derive(Clone, Copy)]
-pub(super) struct Around<'a> {
-    pub(super) record: &'a Record,
+pub(super) struct StepContext<'a> {
+    pub(super) record: &'a StepRecord,
     pub(super) parent: Part,
-    /// That of a phase that the program marked.
+    /// The phase that the program marked around the step, if it marked one.
     pub(super) phase: Option<&'a str>,
     pub(super) has_rank: bool,
-    /// The step that it is in, if that has failed.
-    pub(super) failed_outer_step: Option<&'a Step>,
+    /// The enclosing step, if that has failed.
+    pub(super) failed_outer_step: Option<&'a HookStep>,
     pub(super) is_in_a_step: bool,
-    /// Whether it is in a library's call, which may catch its exception.
+    /// Whether the step is in a library's call, which may catch its exception.
     pub(super) is_in_a_call: bool,
     pub(super) load_end: Instant,
     pub(super) load_ending: &'a Ending,
@@ -32,9 +32,9 @@ pub(super) struct Around<'a> {
     pub(super) is_still_open: bool,
 }
 
-impl<'a> Around<'a> {
+impl<'a> StepContext<'a> {
     /// For a step that is directly in a load.
-    pub(super) fn load(record: &'a Record, end: Instant, ending: &'a Ending) -> Self {
+    pub(super) fn load(record: &'a StepRecord, end: Instant, ending: &'a Ending) -> Self {
         Self {
             record,
             parent: Part::Load,
@@ -51,22 +51,26 @@ impl<'a> Around<'a> {
 }
 
 /// Adds the events of `step` and of those inside it.
-pub(super) fn tell(step: &Step, around: Around<'_>, events: &mut Vec<Event<Instant>>) {
+pub(super) fn push_events(
+    step: &HookStep,
+    context: StepContext<'_>,
+    events: &mut Vec<Event<Instant>>,
+) {
     let span = new_span_id();
     let mut attributes = step.attributes();
     if let Some(rank) = step.rank
-        && !around.has_rank
+        && !context.has_rank
     {
         attributes.set(RANK, Attribute::Text(rank.to_string()));
     }
     attributes.set(PROCESS_PID, Attribute::Integer(step.process.into()));
-    if let Some(title) = around.record.title_of(step.process) {
+    if let Some(title) = context.record.title_of(step.process) {
         attributes.set(PROCESS_TITLE, Attribute::Text(title));
     }
     if step.thread != u64::from(step.process) {
         attributes.set(THREAD_ID, Attribute::Integer(step.thread.cast_signed()));
     }
-    let ending = ending(step, around);
+    let ending = ending(step, context);
     if let Some(error) = &step.error
         && ending.outcome == Outcome::Ok
         && !is_usual(error)
@@ -75,67 +79,70 @@ pub(super) fn tell(step: &Step, around: Around<'_>, events: &mut Vec<Event<Insta
     }
     events.push(Event::Begin {
         span,
-        parent: around.parent,
+        parent: context.parent,
         name: step.name(),
-        phase: around.phase.unwrap_or(step.phase()).into(),
+        phase: context.phase.unwrap_or(step.phase()).into(),
         at: step.start,
         attributes,
     });
-    let inside = Around {
+    let inside = StepContext {
         parent: Part::Span(span),
         failed_outer_step: (ending.outcome == Outcome::Error).then_some(step),
         is_in_a_step: true,
-        is_in_a_call: around.is_in_a_call || step.kind != Kind::Import,
-        ..around
+        is_in_a_call: context.is_in_a_call || step.kind != StepKind::Import,
+        ..context
     };
     for child in &step.children {
-        tell(child, inside, events);
+        push_events(child, inside, events);
     }
-    let is_running = step.state == State::Open && around.is_still_open;
+    let is_running = step.state == StepState::Open && context.is_still_open;
     if !is_running {
         events.push(Event::end(Part::Span(span), step.end, ending));
     }
 }
 
-fn ending(step: &Step, around: Around<'_>) -> Ending {
-    let load = around.load_ending;
-    let went_down_with_the_load = has_failed(around) && step.end + GONE_EARLIER >= around.load_end;
+fn ending(step: &HookStep, context: StepContext<'_>) -> Ending {
+    let load = context.load_ending;
+    let went_down_with_the_load =
+        has_failed(context) && step.end + GONE_EARLIER >= context.load_end;
     match (step.state, &step.error) {
-        (State::Open | State::Abandoned, _) if went_down_with_the_load => load.clone(),
-        (State::Abandoned, _) => {
+        (StepState::Open | StepState::Abandoned, _) if went_down_with_the_load => load.clone(),
+        (StepState::Abandoned, _) => {
             let reason = format!("process {} ended in {}", step.process, step.name());
             Ending::because(Outcome::Error, reason)
         }
         // A module may say that it is ready, or run its server, before its import ends.
-        (State::Open, _) if step.kind == Kind::Import => Outcome::Ok.into(),
-        (State::Open, _) => Outcome::Incomplete.into(),
-        (State::Ended, Some(error)) if error == "KeyboardInterrupt" => Outcome::Cancelled.into(),
-        (State::Ended, Some(error)) if is_failure(step, error, around) => {
+        (StepState::Open, _) if step.kind == StepKind::Import => Outcome::Ok.into(),
+        (StepState::Open, _) => Outcome::Incomplete.into(),
+        (StepState::Ended, Some(error)) if error == "KeyboardInterrupt" => {
+            Outcome::Cancelled.into()
+        }
+        (StepState::Ended, Some(error)) if is_failure(step, error, context) => {
             Ending::because(Outcome::Error, error)
         }
-        (State::Ended, _) => Outcome::Ok.into(),
+        (StepState::Ended, _) => Outcome::Ok.into(),
     }
 }
 
-fn has_failed(around: Around<'_>) -> bool {
-    around.load_ending.outcome != Outcome::Ok && !around.is_still_open
+fn has_failed(context: StepContext<'_>) -> bool {
+    context.load_ending.outcome != Outcome::Ok && !context.is_still_open
 }
 
 /// An exception is a failure if it brought the load down, or told the program that its model would
 /// not load. Libraries try one way after another, and catch the rest.
-fn is_failure(step: &Step, error: &str, around: Around<'_>) -> bool {
+fn is_failure(step: &HookStep, error: &str, context: StepContext<'_>) -> bool {
     let first_line = error.lines().next().unwrap_or(error);
     let ended_the_load =
-        around.load_ending.reason.as_ref().is_some_and(|reason| reason.contains(first_line));
+        context.load_ending.reason.as_ref().is_some_and(|reason| reason.contains(first_line));
     if ended_the_load {
         return true;
     }
-    if step.kind == Kind::Model && !around.is_in_a_call {
+    if step.kind == StepKind::Model && !context.is_in_a_call {
         return true;
     }
-    let went_on_outwards = match around.failed_outer_step {
+    let went_on_outwards = match context.failed_outer_step {
         Some(outer) => outer.error.is_some() && outer.end <= step.end + GONE_EARLIER,
-        None => !around.is_in_a_step && has_failed(around),
+        None => !context.is_in_a_step && has_failed(context),
     };
     went_on_outwards && !is_usual(error)
 }

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use warmline::__private::timeline::{Event, LOAD_SPAN, Outcome, Part, Span, Timeline};
 
-use super::{Closing, Placement, Record, describe, tree};
+use super::{HookPlacement, LoadToExplain, StepRecord, describe, tree};
 
 const LENGTH: Duration = Duration::from_secs(10);
 
 pub(crate) fn load_of_lines(lines: &[u8]) -> Timeline {
-    let mut record = Record::new();
+    let mut record = StepRecord::new();
     for line in lines.split(|&byte| byte == b'\n') {
         serde_json::from_slice(line).ok().and_then(|line| record.add(line));
     }
@@ -19,7 +19,7 @@ pub(crate) fn load_of_lines(lines: &[u8]) -> Timeline {
     let mut timeline = Timeline::new("server".to_owned(), 1, SystemTime::now(), root);
     timeline.begin_boot(2, Duration::ZERO, Duration::ZERO);
     let ending = Outcome::Ok.into();
-    let load = Closing {
+    let load = LoadToExplain {
         timeline: &timeline,
         during: start..end,
         ending: &ending,
@@ -30,7 +30,7 @@ pub(crate) fn load_of_lines(lines: &[u8]) -> Timeline {
     let steps = tree::nest(record.until(end), &record);
     let steps = steps.into_iter().filter_map(|step| step.after(start)).collect();
     let steps = tree::finish(steps, &record, LENGTH, &[]);
-    let events = describe(steps, &load, Placement::new(&load, &record));
+    let events = describe(steps, &load, HookPlacement::new(&load, &record));
     for event in events.into_iter().chain([Event::end(Part::Load, end, ending)]) {
         let _ = timeline.apply(event.map_times(|at| at.duration_since(start)));
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::record::Record;
-use super::step::{Hint, Kind, State, Step};
+use super::record::StepRecord;
+use super::step::{HookStep, StepHint, StepKind, StepState};
 use crate::fixes::{self, caches, offline, server_flags};
 
 /// A hint must save this long, and this share of the load.
@@ -16,19 +16,24 @@ const LEAST_FOLDER_SHARE: f64 = 0.05;
 
 /// Seconds that could be cut from a step.
 struct Saving<'a> {
-    step: &'a Step,
+    step: &'a HookStep,
     seconds: f64,
 }
 
-struct Advice<'a> {
+struct HintCandidate<'a> {
     text: String,
     savings: Vec<Saving<'a>>,
 }
 
-/// Each second of a step counts for one hint at most. `why_missed` is of a kept compile cache.
-pub(super) fn add(steps: &mut [Step], record: &Record, total: Duration, why_missed: Option<&str>) {
+/// Gives steps their hints, counting no second twice. `why_missed` explains a compile cache's miss.
+pub(super) fn add(
+    steps: &mut [HookStep],
+    record: &StepRecord,
+    total: Duration,
+    why_missed: Option<&str>,
+) {
     let least = LEAST_SECONDS.max(total.as_secs_f64() * LEAST_SHARE);
-    let all: Vec<&Step> = steps.iter().flat_map(Step::all).collect();
+    let all: Vec<&HookStep> = steps.iter().flat_map(HookStep::all).collect();
     let advice = [
         bytecode(&all),
         download(&all),
@@ -37,16 +42,16 @@ pub(super) fn add(steps: &mut [Step], record: &Record, total: Duration, why_miss
         repeated_imports(steps, record),
     ];
 
-    // Each goes on the longest of its steps that has no other.
-    let mut hints: HashMap<(u32, Instant), Hint> = HashMap::new();
-    for Advice { text, mut savings } in advice.into_iter().flatten() {
+    // Each hint goes on the longest of its steps that has no other hint.
+    let mut hints: HashMap<(u32, Instant), StepHint> = HashMap::new();
+    for HintCandidate { text, mut savings } in advice.into_iter().flatten() {
         let saves_seconds = wall_seconds(&savings);
         savings.sort_by_key(|saving| std::cmp::Reverse(saving.step.length()));
         let mut places = savings.iter().map(|saving| (saving.step.process, saving.step.start));
         if let Some(place) = places.find(|place| !hints.contains_key(place))
             && saves_seconds >= least
         {
-            hints.insert(place, Hint { text, saves_seconds });
+            hints.insert(place, StepHint { text, saves_seconds });
         }
     }
     for step in steps {
@@ -56,7 +61,7 @@ pub(super) fn add(steps: &mut [Step], record: &Record, total: Duration, why_miss
 
 /// What the savings come to for the load. Of threads side by side, only the largest counts.
 fn wall_seconds(savings: &[Saving<'_>]) -> f64 {
-    struct Change {
+    struct ShareChange {
         at: Instant,
         thread: (u32, u64),
         share: f64,
@@ -66,8 +71,8 @@ fn wall_seconds(savings: &[Saving<'_>]) -> f64 {
     {
         let share = seconds / step.length().as_secs_f64();
         let thread = (step.process, step.thread);
-        changes.push(Change { at: step.start, thread, share });
-        changes.push(Change { at: step.end, thread, share: -share });
+        changes.push(ShareChange { at: step.start, thread, share });
+        changes.push(ShareChange { at: step.end, thread, share: -share });
     }
     changes.sort_by_key(|change| change.at);
     let mut shares: HashMap<(u32, u64), f64> = HashMap::new();
@@ -81,11 +86,11 @@ fn wall_seconds(savings: &[Saving<'_>]) -> f64 {
 }
 
 /// A step's length, less the imports and other steps inside it.
-fn own_seconds(step: &Step) -> f64 {
-    step.length().saturating_sub(step.children.iter().map(Step::length).sum()).as_secs_f64()
+fn own_seconds(step: &HookStep) -> f64 {
+    step.length().saturating_sub(step.children.iter().map(HookStep::length).sum()).as_secs_f64()
 }
 
-fn bytecode<'a>(all: &[&'a Step]) -> Option<Advice<'a>> {
+fn bytecode<'a>(all: &[&'a HookStep]) -> Option<HintCandidate<'a>> {
     let mut savings = Vec::new();
     let mut folders: BTreeMap<&str, f64> = BTreeMap::new();
     let mut files: HashMap<u32, u64> = HashMap::new();
@@ -104,11 +109,11 @@ fn bytecode<'a>(all: &[&'a Step]) -> Option<Advice<'a>> {
         }
     }
     let files = files.into_values().max()?;
-    Some(Advice { text: fixes::bytecode::hint(files as usize, &named), savings })
+    Some(HintCandidate { text: fixes::bytecode::hint(files as usize, &named), savings })
 }
 
-fn download<'a>(all: &[&'a Step]) -> Option<Advice<'a>> {
-    let missed: Vec<&Step> = all.iter().copied().filter(|step| step.facts.missed()).collect();
+fn download<'a>(all: &[&'a HookStep]) -> Option<HintCandidate<'a>> {
+    let missed: Vec<&HookStep> = all.iter().copied().filter(|step| step.facts.missed()).collect();
     let largest = missed.iter().max_by_key(|step| step.facts.fetched_bytes)?;
     let path = Path::new(largest.facts.files.keys().next()?);
     let hub_cache = path.ancestors().find(|folder| {
@@ -117,7 +122,7 @@ fn download<'a>(all: &[&'a Step]) -> Option<Advice<'a>> {
     let folder = hub_cache.unwrap_or(path).parent()?.display();
     let text = if largest.facts.is_forced {
         "force_download=True fetches the model at every start; leave it out".into()
-    } else if largest.kind == Kind::Fetch {
+    } else if largest.kind == StepKind::Fetch {
         format!(
             "the model is fetched into {folder}; keep it on a volume, and fetch it only if it is missing"
         )
@@ -130,7 +135,7 @@ fn download<'a>(all: &[&'a Step]) -> Option<Advice<'a>> {
         )
     };
     let savings = missed.into_iter().map(|step| Saving { step, seconds: own_seconds(step) });
-    Some(Advice { text: caches::DOWNLOADS.hint(&text), savings: savings.collect() })
+    Some(HintCandidate { text: caches::DOWNLOADS.hint(&text), savings: savings.collect() })
 }
 
 /// Whether `path` is on a mount of its own, of a kind that outlives a container.
@@ -153,23 +158,23 @@ fn is_on_a_volume(_: &Path) -> bool {
     true
 }
 
-fn hub_calls<'a>(all: &[&'a Step]) -> Option<Advice<'a>> {
+fn hub_calls<'a>(all: &[&'a HookStep]) -> Option<HintCandidate<'a>> {
     let calls = || all.iter().copied().filter(|step| step.kind.is_of_the_hub());
     let is_all_cached = calls().any(|step| !step.facts.files.is_empty())
-        && calls().all(|step| step.facts.fetched_bytes == 0 && step.state == State::Ended);
+        && calls().all(|step| step.facts.fetched_bytes == 0 && step.state == StepState::Ended);
     if !is_all_cached {
         return None;
     }
     let online = calls().filter(|step| step.facts.is_online);
-    Some(Advice {
+    Some(HintCandidate {
         text: offline::hint(),
         savings: online.map(|step| Saving { step, seconds: own_seconds(step) }).collect(),
     })
 }
 
-fn compiling<'a>(all: &[&'a Step], why_missed: Option<&str>) -> Option<Advice<'a>> {
+fn compiling<'a>(all: &[&'a HookStep], why_missed: Option<&str>) -> Option<HintCandidate<'a>> {
     let is_a_miss =
-        |step: &&Step| step.kind.compiles() && step.facts.cache.as_deref() == Some("miss");
+        |step: &&HookStep| step.kind.compiles() && step.facts.cache.as_deref() == Some("miss");
     let missed = Vec::from_iter(all.iter().copied().filter(is_a_miss));
     let folder = missed.iter().find_map(|step| step.facts.compile_cache.as_deref());
     let text = match (why_missed, folder) {
@@ -181,25 +186,25 @@ fn compiling<'a>(all: &[&'a Step], why_missed: Option<&str>) -> Option<Advice<'a
         ),
     };
     let savings = missed.into_iter().map(|step| Saving { step, seconds: own_seconds(step) });
-    Some(Advice { text: caches::COMPILED.hint(&text), savings: savings.collect() })
+    Some(HintCandidate { text: caches::COMPILED.hint(&text), savings: savings.collect() })
 }
 
-fn repeated_imports<'a>(steps: &'a [Step], record: &Record) -> Option<Advice<'a>> {
-    let mut imports: HashMap<&str, Vec<&Step>> = HashMap::new();
-    for step in steps.iter().flat_map(Step::all) {
-        if step.kind == Kind::Import && !step.is_routine() && step.state == State::Ended {
+fn repeated_imports<'a>(steps: &'a [HookStep], record: &StepRecord) -> Option<HintCandidate<'a>> {
+    let mut imports: HashMap<&str, Vec<&HookStep>> = HashMap::new();
+    for step in steps.iter().flat_map(HookStep::all) {
+        if step.kind == StepKind::Import && !step.is_routine() && step.state == StepState::Ended {
             imports.entry(&step.module).or_default().push(step);
         }
     }
     let cores = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
     let mut savings = Vec::new();
-    let mut next: Vec<&Step> = steps.iter().collect();
+    let mut next: Vec<&HookStep> = steps.iter().collect();
     while let Some(step) = next.pop() {
         let copies = imports.get(step.module.as_str()).map_or(&[][..], Vec::as_slice);
         let compiled = step.all().flat_map(|inner| &inner.facts.compiled).map(|it| it.seconds);
         let beyond_bytecode = 1.0 - compiled.sum::<f64>() / step.length().as_secs_f64();
         let seconds = repeated_seconds(step, copies, record, cores) * beyond_bytecode.max(0.0);
-        if seconds > 0.0 && step.all().all(|inner| inner.kind == Kind::Import) {
+        if seconds > 0.0 && step.all().all(|inner| inner.kind == StepKind::Import) {
             savings.push(Saving { step, seconds });
         } else {
             next.extend(&step.children);
@@ -212,11 +217,16 @@ fn repeated_imports<'a>(steps: &'a [Step], record: &Record) -> Option<Advice<'a>
     let parent = record.parent_of(longest.process).map(|parent| record.arguments_of(parent));
     let commands = [record.arguments_of(longest.process), parent.unwrap_or_default()];
     let text = commands.iter().find_map(|command| server_flags::workers_hint(&found, command))?;
-    Some(Advice { text, savings })
+    Some(HintCandidate { text, savings })
 }
 
 /// How much of an import is owed to its `copies` in other processes.
-fn repeated_seconds(step: &Step, copies: &[&Step], record: &Record, cores: usize) -> f64 {
+fn repeated_seconds(
+    step: &HookStep,
+    copies: &[&HookStep],
+    record: &StepRecord,
+    cores: usize,
+) -> f64 {
     let seconds = step.length().as_secs_f64();
     let parent = record.parent_of(step.process);
     if copies.iter().any(|copy| Some(copy.process) == parent && copy.end <= step.start) {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::step::Kind;
+use super::step::StepKind;
 
 /// Times are seconds on the process's monotonic clock.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Line {
+pub(super) struct HookLine {
     pub(super) process: u32,
     pub(super) parent_process: u32,
     pub(super) thread: u64,
@@ -23,7 +23,7 @@ pub(super) struct Line {
 
     pub(super) start: Option<f64>,
     pub(super) end: Option<f64>,
-    pub(super) kind: Kind,
+    pub(super) kind: StepKind,
     /// The exception that left the step.
     pub(super) error: Option<String>,
     pub(super) cpu_seconds: f64,
@@ -41,7 +41,7 @@ pub(super) struct Line {
     pub(super) changed: Option<f64>,
     pub(super) device: Option<String>,
     pub(super) bytes: Option<u64>,
-    /// Whether its folder had too many files to measure.
+    /// Whether the model's folder had too many files to measure.
     pub(super) is_unmeasured: bool,
     pub(super) cache: Option<String>,
     /// The folder where vLLM keeps what it has compiled.

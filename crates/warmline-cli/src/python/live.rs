@@ -7,7 +7,7 @@ use std::time::Instant;
 use warmline::__private::timeline::{Ending, Event, Outcome, Timeline};
 use warmline::__private::tracker::{Inference, Tracker};
 
-use super::{Closing, Hook};
+use super::{Hook, LoadToExplain};
 
 pub(crate) struct LiveSteps {
     pub(crate) hook: Weak<Hook>,
@@ -21,13 +21,13 @@ impl Inference for LiveSteps {
         during: Range<Instant>,
         ending: Option<&Ending>,
     ) -> Vec<Event<Instant>> {
-        // A load that is ending has been given them by the supervisor, which knows more of it.
+        // A load that is ending gets its steps from the supervisor, which knows more of it.
         let (Some(hook), Some(tracker), None) =
             (self.hook.upgrade(), self.tracker.upgrade(), ending)
         else {
             return Vec::new();
         };
-        hook.so_far(&Closing {
+        hook.so_far(&LoadToExplain {
             timeline: load,
             during,
             ending: &Outcome::Incomplete.into(),

@@ -1,4 +1,4 @@
-//! What the hook could not tell. Each kind of loss is counted, and said once.
+//! What the hook could not report. Each kind of loss is counted, and warned of once.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -78,7 +78,7 @@ impl fmt::Debug for Losses {
 }
 
 impl Losses {
-    /// For a loss that lasts, and so is found again and again.
+    /// Adds a loss that lasts, and so is found again and again.
     pub(super) fn add_once(&mut self, loss: Loss) {
         if !self.said.contains(&discriminant(&loss)) {
             self.add(loss, 1);

@@ -35,16 +35,16 @@ use warmline::__private::sync::lock;
 use warmline::__private::timeline::{Ending, Event, Outcome, Span, Timeline};
 
 pub(crate) use self::live::LiveSteps;
-pub(crate) use self::on_demand::OnDemand;
+pub(crate) use self::on_demand::OnDemandLoad;
 pub(crate) use self::process::{of_process, title_of};
 
 use self::folder::{Folder, Switch};
 use self::losses::Loss;
-use self::placement::Placement;
+use self::placement::HookPlacement;
 use self::process::Unhooked;
-use self::record::Record;
+use self::record::StepRecord;
 use self::script::PathUse;
-use self::step::{Kind, State, Step};
+use self::step::{HookStep, StepKind, StepState};
 
 /// How often to call [`Hook::poll`].
 pub(crate) const POLL: Duration = Duration::from_millis(200);
@@ -54,7 +54,7 @@ const QUIET_AFTER_A_MODEL: Duration = Duration::from_secs(1);
 const QUIET_AFTER_IMPORTS: Duration = Duration::from_secs(5);
 /// With more steps than this and no load, the server is serving.
 const MAX_STEPS_BEFORE_A_LOAD: usize = 20_000;
-/// One load often follows another, and the hook would miss the beginning of it.
+/// How long the hook goes on reporting after a load, so as not to miss the beginning of the next.
 const LISTEN_AFTER_A_LOAD: Duration = Duration::from_secs(2);
 /// A start that never ends must not go without garbage collection for ever.
 const LONGEST_GC_PAUSE: Duration = Duration::from_secs(30 * 60);
@@ -78,44 +78,44 @@ pub(crate) enum Flush {
 
 /// Where the supervisor's loads stand.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Loads {
+pub(crate) enum LoadStatus {
     /// There has been none, and there is no probe or profile that would open one.
     NoneYet,
     Open,
     Over,
 }
 
-/// A load that is about to end.
+/// A load to add the hook's steps to: one that is about to end, or a snapshot of an open one.
 #[derive(Debug)]
-pub(crate) struct Closing<'a> {
+pub(crate) struct LoadToExplain<'a> {
     pub(crate) timeline: &'a Timeline,
     /// From the timeline's zero to the end that it is about to get.
     pub(crate) during: Range<Instant>,
     pub(crate) ending: &'a Ending,
-    pub(crate) marked: &'a [Marked],
-    /// Whether `--model`, a line or the log has named it.
+    pub(crate) marked: &'a [MarkedPhase],
+    /// Whether `--model`, a line or the log has named the model.
     pub(crate) is_named: bool,
     pub(crate) others_are_open: bool,
 }
 
 /// A phase that the program marked itself.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Marked {
+pub(crate) struct MarkedPhase {
     pub(crate) span: SpanId,
     pub(crate) process: Option<u32>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Hook(Mutex<Watch>);
+pub(crate) struct Hook(Mutex<HookState>);
 
 #[derive(Debug)]
-struct Watch {
+struct HookState {
     folder: Folder,
-    record: Record,
-    later_loads: on_demand::Finder,
+    record: StepRecord,
+    later_loads: on_demand::OnDemandFinder,
     /// When a load last ended while another was open.
     shared_until: Option<Instant>,
-    stage: Stage,
+    stage: StartStage,
     began: Instant,
     /// When a load was last seen to be open.
     last_open: Instant,
@@ -125,7 +125,7 @@ struct Watch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Stage {
+enum StartStage {
     /// Any step may turn out to be part of the server's start.
     Starting,
     /// The server seems to have started, with nothing to say when it was ready.
@@ -143,12 +143,12 @@ impl Hook {
         folder.set(Switch::FlushAlways, settings.flush == Flush::Always)?;
         folder.set(Switch::FlushIfTagged, settings.flush == Flush::IfTagged)?;
         let now = Instant::now();
-        Ok(Self(Mutex::new(Watch {
+        Ok(Self(Mutex::new(HookState {
             folder,
-            record: Record::new(),
-            later_loads: on_demand::Finder::default(),
+            record: StepRecord::new(),
+            later_loads: on_demand::OnDemandFinder::default(),
             shared_until: None,
-            stage: Stage::Starting,
+            stage: StartStage::Starting,
             began: now,
             last_open: now,
             unhooked: None,
@@ -162,7 +162,7 @@ impl Hook {
 
     /// The `PYTHONPATH` that gives `command` the hook, unless it has to go without.
     pub(crate) fn python_path_for(&self, command: &[OsString]) -> Option<OsString> {
-        let mut watch = lock(&self.0);
+        let mut state = lock(&self.0);
         let is_unset = std::env::var_os("PYTHONPATH").is_none_or(|path| path.is_empty());
         let path_use = if is_unset { PathUse::of(command) } else { PathUse::default() };
         if let Some(script) = path_use.default_in {
@@ -171,89 +171,89 @@ impl Hook {
                  set PYTHONPATH before warmline starts, or put `warmline run` inside the script",
                 script.display()
             ));
-            watch.next_search = None;
+            state.next_search = None;
             return None;
         }
-        watch.set(Switch::HidePath, path_use.python_asks);
-        watch.set(Switch::EmptyEntry, path_use.leaves_an_empty_entry);
-        Some(watch.folder.python_path())
+        state.set(Switch::HidePath, path_use.python_asks);
+        state.set(Switch::EmptyEntry, path_use.leaves_an_empty_entry);
+        Some(state.folder.python_path())
     }
 
     /// What the hook found during a load. Apply the events before the load's own end.
-    pub(crate) fn explain(&self, load: &Closing<'_>) -> Vec<Event<Instant>> {
-        let watch = &mut *lock(&self.0);
-        watch.read();
-        watch.search_for_unhooked();
-        watch.tell_of_unhooked();
-        let steps = watch.steps_of(load);
-        let mut shown = watch.shown(steps.clone(), load);
-        watch.record.losses.add(Loss::TooManySteps, tree::keep_the_longest(&mut shown));
-        let events = describe(shown, load, Placement::new(load, &watch.record));
+    pub(crate) fn explain(&self, load: &LoadToExplain<'_>) -> Vec<Event<Instant>> {
+        let state = &mut *lock(&self.0);
+        state.read();
+        state.search_for_unhooked();
+        state.warn_of_unhooked();
+        let steps = state.steps_of(load);
+        let mut shown = state.shown(steps.clone(), load);
+        state.record.losses.add(Loss::TooManySteps, tree::keep_the_longest(&mut shown));
+        let events = describe(shown, load, HookPlacement::new(load, &state.record));
 
-        (watch.stage, watch.last_open) = (Stage::Started, Instant::now());
+        (state.stage, state.last_open) = (StartStage::Started, Instant::now());
         if load.others_are_open {
-            watch.shared_until = Some(load.during.end);
-            watch.record.forget(&steps);
+            state.shared_until = Some(load.during.end);
+            state.record.forget(&steps);
         } else {
-            watch.next_search = None;
-            watch.set(Switch::PauseGc, false);
-            watch.later_loads.start_ended(&steps, &watch.record);
+            state.next_search = None;
+            state.set(Switch::PauseGc, false);
+            state.later_loads.start_ended(&steps, &state.record);
             if load.ending.outcome != Outcome::Ok {
-                watch.record.forget(&steps);
+                state.record.forget(&steps);
             }
-            watch.record.forget_until(load.during.end);
+            state.record.forget_until(load.during.end);
         }
         events
     }
 
     /// The steps of a load that is still open, for a copy of its timeline. Running ones don't end.
-    fn so_far(&self, load: &Closing<'_>) -> Vec<Event<Instant>> {
-        let watch = &mut *lock(&self.0);
-        watch.read();
-        let mut shown = watch.shown(watch.steps_of(load), load);
+    fn so_far(&self, load: &LoadToExplain<'_>) -> Vec<Event<Instant>> {
+        let state = &mut *lock(&self.0);
+        state.read();
+        let mut shown = state.shown(state.steps_of(load), load);
         tree::keep_the_longest(&mut shown);
-        let mut placement = Placement::new(load, &watch.record);
+        let mut placement = HookPlacement::new(load, &state.record);
         placement.is_still_open = true;
         describe(shown, load, placement)
     }
 
     /// Reads what the hook has written, and returns the models that were loaded outside any load.
-    pub(crate) fn poll(&self, loads: Loads, child_has_ended: bool) -> Vec<OnDemand> {
-        let watch = &mut *lock(&self.0);
-        watch.read();
-        if watch.next_search.is_some_and(|next| next <= Instant::now()) {
-            watch.search_for_unhooked();
+    pub(crate) fn poll(&self, loads: LoadStatus, child_has_ended: bool) -> Vec<OnDemandLoad> {
+        let state = &mut *lock(&self.0);
+        state.read();
+        if state.next_search.is_some_and(|next| next <= Instant::now()) {
+            state.search_for_unhooked();
         }
-        if loads == Loads::Open {
-            watch.last_open = Instant::now();
-            watch.tell_of_unhooked();
+        if loads == LoadStatus::Open {
+            state.last_open = Instant::now();
+            state.warn_of_unhooked();
         }
-        if loads == Loads::NoneYet
-            && watch.stage == Stage::Starting
-            && has_started_unseen(&watch.record, child_has_ended)
+        if loads == LoadStatus::NoneYet
+            && state.stage == StartStage::Starting
+            && has_started_unseen(&state.record, child_has_ended)
         {
-            watch.stage = Stage::StartedUnseen;
+            state.stage = StartStage::StartedUnseen;
             warn(
                 "to see where this server's start went, add --ready URL, an address that answers once it is ready",
             );
         }
-        if watch.stage == Stage::StartedUnseen || watch.began.elapsed() > LONGEST_GC_PAUSE {
-            watch.set(Switch::PauseGc, false);
+        if state.stage == StartStage::StartedUnseen || state.began.elapsed() > LONGEST_GC_PAUSE {
+            state.set(Switch::PauseGc, false);
         }
-        let is_listening = match watch.stage {
-            _ if loads == Loads::Open => true,
-            Stage::Started => watch.last_open.elapsed() < LISTEN_AFTER_A_LOAD,
-            _ => watch.record.steps().len() < MAX_STEPS_BEFORE_A_LOAD,
+        let is_listening = match state.stage {
+            _ if loads == LoadStatus::Open => true,
+            StartStage::Started => state.last_open.elapsed() < LISTEN_AFTER_A_LOAD,
+            _ => state.record.steps().len() < MAX_STEPS_BEFORE_A_LOAD,
         };
-        watch.set(Switch::Loading, is_listening);
-        if loads == Loads::Over && watch.stage == Stage::Started {
-            return watch.later_loads.take(&mut watch.record, child_has_ended);
+        state.set(Switch::Loading, is_listening);
+        if loads == LoadStatus::Over && state.stage == StartStage::Started {
+            return state.later_loads.take(&mut state.record, child_has_ended);
         }
         Vec::new()
     }
 }
 
-impl Watch {
+impl HookState {
     fn read(&mut self) {
         match self.folder.restore() {
             Ok(was_cleaned) => self.record.losses.add(Loss::FolderCleaned, was_cleaned.into()),
@@ -274,7 +274,7 @@ impl Watch {
             return;
         }
         let found = process::interpreters_without(self.folder.path());
-        // Afterwards, as one of them may have said hello in the meantime.
+        // Read after the search, as an interpreter may have written its first line meanwhile.
         self.read();
         let is_so =
             |found: &Unhooked| !found.is_presumed || !self.record.has_heard_from(found.process);
@@ -283,25 +283,25 @@ impl Watch {
         self.next_search = self.unhooked.is_none().then_some(next);
     }
 
-    fn tell_of_unhooked(&mut self) {
+    fn warn_of_unhooked(&mut self) {
         if let Some(Unhooked { process, reason, .. }) = self.unhooked.take() {
             self.record.losses.add(Loss::Unhooked { process, reason: reason.into() }, 1);
         }
     }
 
-    fn steps_of(&self, load: &Closing<'_>) -> Vec<Step> {
+    fn steps_of(&self, load: &LoadToExplain<'_>) -> Vec<HookStep> {
         let steps = tree::nest(self.record.until(load.during.end), &self.record).into_iter();
         let mut steps: Vec<_> = steps.filter_map(|step| step.after(load.during.start)).collect();
         if load.others_are_open || self.shared_until > Some(load.during.start) {
-            let placement = Placement::new(load, &self.record);
+            let placement = HookPlacement::new(load, &self.record);
             steps.retain(|step| placement.claims(step));
         }
         steps
     }
 
-    fn shown(&self, steps: Vec<Step>, load: &Closing<'_>) -> Vec<Step> {
-        let is_only_the_client =
-            !load.marked.is_empty() && steps.iter().flat_map(Step::all).all(Step::is_routine);
+    fn shown(&self, steps: Vec<HookStep>, load: &LoadToExplain<'_>) -> Vec<HookStep> {
+        let is_only_the_client = !load.marked.is_empty()
+            && steps.iter().flat_map(HookStep::all).all(HookStep::is_routine);
         if is_only_the_client {
             return Vec::new();
         }
@@ -310,7 +310,11 @@ impl Watch {
     }
 }
 
-fn describe(steps: Vec<Step>, load: &Closing<'_>, placement: Placement<'_>) -> Vec<Event<Instant>> {
+fn describe(
+    steps: Vec<HookStep>,
+    load: &LoadToExplain<'_>,
+    placement: HookPlacement<'_>,
+) -> Vec<Event<Instant>> {
     let mut events = Vec::new();
     if !load.is_named {
         events.extend(naming::main_model(&steps).map(Event::Name));
@@ -319,7 +323,7 @@ fn describe(steps: Vec<Step>, load: &Closing<'_>, placement: Placement<'_>) -> V
         let doubt = |model| format!("the server was taken for ready while it was loading {model}");
         events.extend(still_loading(&steps).map(|model| Event::Doubt(doubt(model))));
         // A server's log may tell of a load that went by a way that the hook doesn't see.
-        let is_a_load = |span: &Span| span.phase.as_deref() == Some(Kind::Model.phase());
+        let is_a_load = |span: &Span| span.phase.as_deref() == Some(StepKind::Model.phase());
         if has_only_failed(&steps) && !load.timeline.spans().iter().any(is_a_load) {
             let doubt = "the server was taken for ready although its model failed to load";
             events.push(Event::Doubt(doubt.into()));
@@ -330,17 +334,17 @@ fn describe(steps: Vec<Step>, load: &Closing<'_>, placement: Placement<'_>) -> V
 }
 
 /// A model that was being downloaded or loaded, and that no worker had loaded yet.
-fn still_loading(steps: &[Step]) -> Option<&str> {
-    let is_loading = |step: &Step| step.loads_a_model() || step.kind == Kind::Download;
-    let loads = || steps.iter().flat_map(Step::all).filter(|step| is_loading(step));
-    let unfinished = loads().filter(|step| step.state == State::Open);
+fn still_loading(steps: &[HookStep]) -> Option<&str> {
+    let is_loading = |step: &HookStep| step.loads_a_model() || step.kind == StepKind::Download;
+    let loads = || steps.iter().flat_map(HookStep::all).filter(|step| is_loading(step));
+    let unfinished = loads().filter(|step| step.state == StepState::Open);
     unfinished
         .filter_map(|step| step.model.as_deref())
         .find(|&model| !loads().any(|step| step.has_loaded(model)))
 }
 
 /// Whether the server tried to load a model, and no try succeeded.
-fn has_only_failed(steps: &[Step]) -> bool {
+fn has_only_failed(steps: &[HookStep]) -> bool {
     let (mut next, mut tries) = (Vec::from_iter(steps), Vec::new());
     while let Some(step) = next.pop() {
         // The weights may have been read well inside a try that failed.
@@ -354,12 +358,12 @@ fn has_only_failed(steps: &[Step]) -> bool {
 }
 
 /// Whether a server seems to have started, with nothing to say when it was ready.
-fn has_started_unseen(record: &Record, child_has_ended: bool) -> bool {
-    // The client has `ready`, or else is there for metrics alone.
-    if record.steps().any(Step::imports_the_client) {
+fn has_started_unseen(record: &StepRecord, child_has_ended: bool) -> bool {
+    // A program with our client calls `ready` itself, or else wants metrics alone.
+    if record.steps().any(HookStep::imports_the_client) {
         return false;
     }
-    let has_a_model = record.steps().any(Step::loads_a_model);
+    let has_a_model = record.steps().any(HookStep::loads_a_model);
     if record.steps().len() >= MAX_STEPS_BEFORE_A_LOAD {
         return true;
     }
@@ -367,7 +371,7 @@ fn has_started_unseen(record: &Record, child_has_ended: bool) -> bool {
         return has_a_model;
     }
     // A module may run its server, and so never finish its import.
-    if record.steps().any(|step| step.state == State::Open && step.kind != Kind::Import) {
+    if record.steps().any(|step| step.state == StepState::Open && step.kind != StepKind::Import) {
         return false;
     }
     let quiet = if has_a_model { QUIET_AFTER_A_MODEL } else { QUIET_AFTER_IMPORTS };

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use warmline::__private::timeline::kept_name;
 
-use super::step::{Kind, Step};
+use super::step::{HookStep, StepKind};
 
 const MAX_DOWNLOADS: usize = 10_000;
 
@@ -39,19 +39,19 @@ const EXTENSIONS: [&str; 15] = [
 ];
 
 #[derive(Debug)]
-pub(super) struct Name {
+pub(super) struct ModelName {
     pub(super) text: String,
-    /// Whether it is a file's or folder's own name, rather than a model's on the hub.
+    /// Whether `text` is a file's or folder's own name, rather than a model's on the hub.
     pub(super) is_of_a_file: bool,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Names {
+pub(super) struct ModelNames {
     /// The hub's name for what was put at each path.
     downloads: BTreeMap<PathBuf, String>,
 }
 
-impl Names {
+impl ModelNames {
     pub(super) fn downloaded(&mut self, model: &str, path: &str) {
         // A path is loaded soon after its download, so the old ones are of no more use.
         if self.downloads.len() >= MAX_DOWNLOADS {
@@ -61,9 +61,9 @@ impl Names {
     }
 
     /// `given` is a name on the hub, an absolute path, or the path of a file that is missing.
-    pub(super) fn of(&self, given: &str) -> Option<Name> {
+    pub(super) fn of(&self, given: &str) -> Option<ModelName> {
         let path = Path::new(given);
-        let name = |text: &str, is_of_a_file| Name { text: kept_name(text), is_of_a_file };
+        let name = |text: &str, is_of_a_file| ModelName { text: kept_name(text), is_of_a_file };
         if !path.is_absolute() {
             return Some(name(given, has_known_extension(path)));
         }
@@ -97,8 +97,8 @@ fn own_name(path: &Path) -> Option<String> {
 }
 
 /// The model that a load is named after: the largest that was loaded, or else that was downloaded.
-pub(super) fn main_model(steps: &[Step]) -> Option<String> {
-    let all = || steps.iter().flat_map(Step::all);
+pub(super) fn main_model(steps: &[HookStep]) -> Option<String> {
+    let all = || steps.iter().flat_map(HookStep::all);
     let mut sizes: BTreeMap<&str, u64> = BTreeMap::new();
     for step in all() {
         if let Some(model) = &step.model {
@@ -106,15 +106,15 @@ pub(super) fn main_model(steps: &[Step]) -> Option<String> {
             *size = step.facts.bytes.unwrap_or(0).max(step.facts.file_bytes()).max(*size);
         }
     }
-    let largest = |is_candidate: fn(&Step) -> bool| {
+    let largest = |is_candidate: fn(&HookStep) -> bool| {
         let models =
             all().filter(|step| is_candidate(step)).filter_map(|step| step.model.as_deref());
-        // Of equals, this takes the first.
+        // Of equals, `min_by_key` takes the first.
         models.min_by_key(|model| std::cmp::Reverse(sizes.get(model)))
     };
     let loaded = largest(|step| step.model.as_ref().is_some_and(|model| step.has_loaded(model)));
-    let attempted = || largest(Step::loads_a_model);
-    let downloaded = || largest(|step| step.kind == Kind::Download);
+    let attempted = || largest(HookStep::loads_a_model);
+    let downloaded = || largest(|step| step.kind == StepKind::Download);
     loaded.or_else(attempted).or_else(downloaded).map(String::from)
 }
 
@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn a_path_gives_the_most_telling_name() {
-        let mut names = Names::default();
+        let mut names = ModelNames::default();
         names.downloaded("org/whole", "/data/a");
         names.downloaded("org/by-file", "/data/b/config.json");
         for (given, name) in [

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use warmline::__private::timeline::{Ending, Event, Outcome};
 
-use super::events::{Around, tell};
+use super::events::{StepContext, push_events};
 use super::losses::Loss;
-use super::record::Record;
-use super::step::{Kind, State, Step, is_full_name_of};
+use super::record::StepRecord;
+use super::step::{HookStep, StepKind, StepState, is_full_name_of};
 use super::{naming, tree};
 
 /// A longer pause between a thread's steps ends a load.
@@ -18,16 +18,16 @@ const MAX_KNOWN_NAMES: usize = 10_000;
 
 /// A load that is over.
 #[derive(Debug)]
-pub(crate) struct OnDemand {
+pub(crate) struct OnDemandLoad {
     pub(crate) model: String,
     pub(crate) during: Range<Instant>,
     pub(crate) ending: Ending,
-    /// Its steps.
+    /// The events of the load's steps.
     pub(crate) events: Vec<Event<Instant>>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Finder {
+pub(super) struct OnDemandFinder {
     /// The model that the server was ready with, and the workers that had yet to load it.
     started_with: Option<String>,
     late_workers: HashSet<u32>,
@@ -37,13 +37,13 @@ pub(super) struct Finder {
     known_names: HashSet<String>,
 }
 
-impl Finder {
-    /// A server is often ready with its first worker. The others are still part of that start.
-    pub(super) fn start_ended(&mut self, steps: &[Step], record: &Record) {
+impl OnDemandFinder {
+    /// Notes the workers that are still loading: a server is often ready with its first.
+    pub(super) fn start_ended(&mut self, steps: &[HookStep], record: &StepRecord) {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         self.ready_since.get_or_insert(now.as_secs_f64());
         let Some(model) = naming::main_model(steps) else { return };
-        let done = steps.iter().flat_map(Step::all).filter(|step| step.has_loaded(&model));
+        let done = steps.iter().flat_map(HookStep::all).filter(|step| step.has_loaded(&model));
         let done: HashSet<u32> = done.map(|step| step.process).collect();
         if !done.is_empty() {
             self.known_names.insert(model.clone());
@@ -53,9 +53,13 @@ impl Finder {
     }
 
     /// Takes the loads that have ended out of `record`, along with the steps that led to none.
-    pub(super) fn take(&mut self, record: &mut Record, child_has_ended: bool) -> Vec<OnDemand> {
+    pub(super) fn take(
+        &mut self,
+        record: &mut StepRecord,
+        child_has_ended: bool,
+    ) -> Vec<OnDemandLoad> {
         let now = Instant::now();
-        let mut threads: BTreeMap<(u32, u64), Vec<Step>> = BTreeMap::new();
+        let mut threads: BTreeMap<(u32, u64), Vec<HookStep>> = BTreeMap::new();
         for step in tree::nest(record.until(now), record) {
             threads.entry((step.process, step.thread)).or_default().push(step);
         }
@@ -78,7 +82,7 @@ impl Finder {
         loads
     }
 
-    fn load(&mut self, mut steps: Vec<Step>, record: &mut Record) -> Option<OnDemand> {
+    fn load(&mut self, mut steps: Vec<HookStep>, record: &mut StepRecord) -> Option<OnDemandLoad> {
         let (process, during) = (steps.first()?.process, steps.first()?.start..steps.last()?.end);
         let ending = ending(&steps);
         self.drop_users_names(&mut steps, &ending);
@@ -93,15 +97,15 @@ impl Finder {
         if ending.outcome == Outcome::Ok && self.known_names.len() < MAX_KNOWN_NAMES {
             self.known_names.insert(model.clone());
         }
-        let around = Around::load(record, during.end, &ending);
+        let context = StepContext::load(record, during.end, &ending);
         let mut events = Vec::new();
-        steps.iter().for_each(|step| tell(step, around, &mut events));
-        Some(OnDemand { model, during, ending, events })
+        steps.iter().for_each(|step| push_events(step, context, &mut events));
+        Some(OnDemandLoad { model, during, ending, events })
     }
 
     /// A name becomes a label, and a request may have chosen it. So a new one must load, and must
     /// not be that of a file that came after ready.
-    fn drop_users_names(&self, steps: &mut [Step], ending: &Ending) {
+    fn drop_users_names(&self, steps: &mut [HookStep], ending: &Ending) {
         for step in steps {
             step.for_each(&mut |step| {
                 let is_a_new_file = step.facts.file_changed >= self.ready_since;
@@ -113,15 +117,15 @@ impl Finder {
     }
 }
 
-/// A request may read a file with the same calls as weights, so they count only once assigned.
-fn loads_a_model(steps: &[Step]) -> bool {
-    let has = |kind| steps.iter().flat_map(Step::all).any(|step| step.kind == kind);
-    has(Kind::Model) || (has(Kind::Weights) && has(Kind::Assign))
+/// A request may read a file with the same calls as weights, so weights count only once assigned.
+fn loads_a_model(steps: &[HookStep]) -> bool {
+    let has = |kind| steps.iter().flat_map(HookStep::all).any(|step| step.kind == kind);
+    has(StepKind::Model) || (has(StepKind::Weights) && has(StepKind::Assign))
 }
 
 /// Splits one thread's steps at each pause, and where it turns to another model.
-fn bursts(steps: Vec<Step>) -> Vec<Vec<Step>> {
-    let mut bursts: Vec<Vec<Step>> = Vec::new();
+fn bursts(steps: Vec<HookStep>) -> Vec<Vec<HookStep>> {
+    let mut bursts: Vec<Vec<HookStep>> = Vec::new();
     let mut loaded: Option<String> = None;
     for step in steps {
         let is_another = loaded.is_some() && step.model.is_some() && step.model != loaded;
@@ -141,13 +145,13 @@ fn bursts(steps: Vec<Step>) -> Vec<Vec<Step>> {
 }
 
 /// The last try at loading decides, unless the work was cut short.
-fn ending(steps: &[Step]) -> Ending {
-    let all = || steps.iter().flat_map(Step::all);
-    if let Some(step) = all().find(|step| step.state != State::Ended) {
+fn ending(steps: &[HookStep]) -> Ending {
+    let all = || steps.iter().flat_map(HookStep::all);
+    if let Some(step) = all().find(|step| step.state != StepState::Ended) {
         let reason = format!("process {} ended in {}", step.process, step.name());
         return Ending::because(Outcome::Error, reason);
     }
-    let is_a_try = |step: &&Step| step.loads_a_model() || step.kind == Kind::Assign;
+    let is_a_try = |step: &&HookStep| step.loads_a_model() || step.kind == StepKind::Assign;
     let last = all().filter(is_a_try).max_by_key(|step| step.end);
     match last.and_then(|step| step.error.as_ref()) {
         Some(error) => Ending::because(Outcome::Error, error),

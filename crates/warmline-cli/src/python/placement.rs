@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 use warmline::__private::ids::SpanId;
 use warmline::__private::timeline::{Event, Part, RANK, ROOT, Span, SpanIndex};
 
-use super::Closing;
-use super::events::{Around, tell};
-use super::record::Record;
-use super::step::{Kind, Step};
+use super::LoadToExplain;
+use super::events::{StepContext, push_events};
+use super::record::StepRecord;
+use super::step::{HookStep, StepKind};
 
-/// What sticks out of a span by less than this is a difference between clocks.
-const SLIVER: Duration = Duration::from_millis(5);
+/// A step that overhangs a span by less than this is put down to a difference between clocks.
+const CLOCK_SLACK: Duration = Duration::from_millis(5);
 /// A shorter rank, such as `0`, could be anything on a command line.
-const SHORTEST_TELLING_RANK: usize = 3;
+const SHORTEST_DISTINCT_RANK: usize = 3;
 
-pub(super) struct Placement<'a> {
-    load: &'a Closing<'a>,
-    record: &'a Record,
+pub(super) struct HookPlacement<'a> {
+    load: &'a LoadToExplain<'a>,
+    record: &'a StepRecord,
     spans: &'a [Span],
     children: Vec<Vec<SpanIndex>>,
     /// The process of each phase that the program marked, where it is known.
@@ -29,13 +29,13 @@ pub(super) struct Placement<'a> {
     pub(super) is_still_open: bool,
 }
 
-struct Placed {
-    step: Step,
+struct PlacedHookStep {
+    step: HookStep,
     within: SpanIndex,
 }
 
-impl<'a> Placement<'a> {
-    pub(super) fn new(load: &'a Closing<'a>, record: &'a Record) -> Self {
+impl<'a> HookPlacement<'a> {
+    pub(super) fn new(load: &'a LoadToExplain<'a>, record: &'a StepRecord) -> Self {
         let mut children = load.timeline.children();
         // A `boot` that no phase has ended gives way to the first step.
         let open_boot = load.timeline.open_index(Part::Boot);
@@ -45,25 +45,25 @@ impl<'a> Placement<'a> {
     }
 
     /// Whether a step is surely this load's, and not that of another beside it.
-    pub(super) fn claims(&self, step: &Step) -> bool {
-        let is_its_model = |step: &Step| step.model.as_ref() == Some(&self.load.timeline.model);
+    pub(super) fn claims(&self, step: &HookStep) -> bool {
+        let is_its_model = |step: &HookStep| step.model.as_ref() == Some(&self.load.timeline.model);
         step.all().any(is_its_model) || self.spans.iter().any(|span| self.is_rank_of(span, step))
     }
 
-    pub(super) fn events(&self, steps: Vec<Step>) -> Vec<Event<Instant>> {
+    pub(super) fn events(&self, steps: Vec<HookStep>) -> Vec<Event<Instant>> {
         let mut next: Vec<_> =
-            steps.into_iter().map(|step| Placed { step, within: ROOT }).collect();
+            steps.into_iter().map(|step| PlacedHookStep { step, within: ROOT }).collect();
         let mut placed = Vec::new();
-        while let Some(Placed { step, within }) = next.pop() {
+        while let Some(PlacedHookStep { step, within }) = next.pop() {
             match self.best_span(&step, within) {
                 Some(span) => next.extend(self.cut_to(step, span, within)),
-                None => placed.push(Placed { step, within }),
+                None => placed.push(PlacedHookStep { step, within }),
             }
         }
         placed.sort_by_key(|placed| placed.step.start);
         let mut events = Vec::new();
-        for Placed { step, within } in &placed {
-            tell(step, self.around(*within), &mut events);
+        for PlacedHookStep { step, within } in &placed {
+            push_events(step, self.context(*within), &mut events);
         }
         events
     }
@@ -74,7 +74,7 @@ impl<'a> Placement<'a> {
     }
 
     /// The child of `within` that `step` belongs in, for as long as they overlap.
-    fn best_span(&self, step: &Step, within: SpanIndex) -> Option<SpanIndex> {
+    fn best_span(&self, step: &HookStep, within: SpanIndex) -> Option<SpanIndex> {
         let overlap = |index: &SpanIndex| {
             let window = self.window(*index);
             window.end.min(step.end).saturating_duration_since(window.start.max(step.start))
@@ -82,7 +82,7 @@ impl<'a> Placement<'a> {
         let mut spans = self.children[within].clone();
         spans.retain(|span| !overlap(span).is_zero());
         let own = spans.iter().copied().filter(|&span| self.is_of_process(&self.spans[span], step));
-        // With nothing to tell whose a span is, workers are dealt out in order.
+        // If nothing says which process a span is of, workers are matched to ranks in order.
         let dealt = || {
             let mut ranked = spans.clone();
             ranked.retain(|&span| rank(&self.spans[span]).is_some());
@@ -91,13 +91,13 @@ impl<'a> Placement<'a> {
         own.max_by_key(overlap).or_else(dealt).or_else(|| spans.iter().copied().max_by_key(overlap))
     }
 
-    fn is_of_process(&self, span: &Span, step: &Step) -> bool {
+    fn is_of_process(&self, span: &Span, step: &HookStep) -> bool {
         self.marked.get(&span.id) == Some(&Some(step.process)) || self.is_rank_of(span, step)
     }
 
     /// A log's rank may be a worker's process id, its port, or the end of its title.
-    fn is_rank_of(&self, span: &Span, step: &Step) -> bool {
-        let Some(rank) = rank(span).filter(|rank| rank.len() >= SHORTEST_TELLING_RANK) else {
+    fn is_rank_of(&self, span: &Span, step: &HookStep) -> bool {
+        let Some(rank) = rank(span).filter(|rank| rank.len() >= SHORTEST_DISTINCT_RANK) else {
             return false;
         };
         let ends_with_it = |argument: &String| {
@@ -109,13 +109,13 @@ impl<'a> Placement<'a> {
     }
 
     /// The part of `step` that lies in `span`, and what is left on each side.
-    fn cut_to(&self, step: Step, span: SpanIndex, within: SpanIndex) -> Vec<Placed> {
+    fn cut_to(&self, step: HookStep, span: SpanIndex, within: SpanIndex) -> Vec<PlacedHookStep> {
         let window = self.window(span);
         // The module that marks a phase is around that phase, not a step of it.
-        let is_around_it = step.kind == Kind::Import
+        let is_around_it = step.kind == StepKind::Import
             && self.marked.contains_key(&self.spans[span].id)
             && (step.start <= window.start && window.end <= step.end);
-        let shortest = SLIVER.min(step.length() / 3);
+        let shortest = CLOCK_SLACK.min(step.length() / 3);
         let (before, rest) = step.split(window.start);
         let (inside, after) = rest.map_or((None, None), |rest| rest.split(window.end));
         let inside = match inside {
@@ -124,22 +124,22 @@ impl<'a> Placement<'a> {
             _ => Vec::new(),
         };
         let outside = before.into_iter().chain(after).filter(|step| step.length() >= shortest);
-        let inside = inside.into_iter().map(|step| Placed { step, within: span });
-        inside.chain(outside.map(|step| Placed { step, within })).collect()
+        let inside = inside.into_iter().map(|step| PlacedHookStep { step, within: span });
+        inside.chain(outside.map(|step| PlacedHookStep { step, within })).collect()
     }
 
-    fn around(&self, within: SpanIndex) -> Around<'_> {
+    fn context(&self, within: SpanIndex) -> StepContext<'_> {
         let outer = || {
             let indices = std::iter::once(within).chain(self.load.timeline.ancestors(within));
             indices.map(|index| &self.spans[index])
         };
         let marked = outer().find(|span| self.marked.contains_key(&span.id));
-        Around {
+        StepContext {
             parent: if within == ROOT { Part::Load } else { Part::Span(self.spans[within].id) },
             phase: marked.and_then(|span| span.phase.as_deref()),
             has_rank: outer().any(|span| rank(span).is_some()),
             is_still_open: self.is_still_open,
-            ..Around::load(self.record, self.load.during.end, self.load.ending)
+            ..StepContext::load(self.record, self.load.during.end, self.load.ending)
         }
     }
 }
@@ -156,8 +156,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
     use warmline::__private::timeline::{Attributes, LOAD_SPAN, Outcome, Timeline};
 
-    use super::super::step::{Facts, State};
-    use super::super::{Marked, tree};
+    use super::super::step::{StepFacts, StepState};
+    use super::super::{MarkedPhase, tree};
     use super::*;
 
     const TOTAL: Duration = Duration::from_secs(1);
@@ -195,23 +195,23 @@ mod tests {
         timeline
     }
 
-    fn steps_of(windows: &[Range<u64>], zero: Instant) -> Vec<Step> {
-        let step = |(index, window): (usize, &Range<u64>)| Step {
-            kind: [Kind::Import, Kind::Download, Kind::Model][index % 3],
+    fn steps_of(windows: &[Range<u64>], zero: Instant) -> Vec<HookStep> {
+        let step = |(index, window): (usize, &Range<u64>)| HookStep {
+            kind: [StepKind::Import, StepKind::Download, StepKind::Model][index % 3],
             process: 1,
             thread: 1,
             start: zero + Duration::from_millis(window.start),
             end: zero + Duration::from_millis(window.end),
-            state: State::Ended,
+            state: StepState::Ended,
             error: None,
             module: "torch".into(),
             is_standard: false,
             model: None,
             rank: None,
-            facts: Facts::default(),
+            facts: StepFacts::default(),
             children: Vec::new(),
         };
-        tree::nest(windows.iter().enumerate().map(step).collect(), &Record::new())
+        tree::nest(windows.iter().enumerate().map(step).collect(), &StepRecord::new())
     }
 
     fn own_times(timeline: &Timeline) -> Vec<Duration> {
@@ -224,20 +224,20 @@ mod tests {
 
         #[test]
         fn no_second_counts_twice_and_marked_phases_keep_their_times(
-            told in windows(), found in windows(), is_marked: bool,
+            other_spans in windows(), found in windows(), is_marked: bool,
         ) {
-            let (before, zero) = (timeline_of(&told), Instant::now());
-            let spans = 0..if is_marked { told.len() as SpanId } else { 0 };
-            let load = Closing {
+            let (before, zero) = (timeline_of(&other_spans), Instant::now());
+            let spans = 0..if is_marked { other_spans.len() as SpanId } else { 0 };
+            let load = LoadToExplain {
                 timeline: &before,
                 during: zero..zero + TOTAL,
                 ending: &Outcome::Ok.into(),
-                marked: &spans.map(|span| Marked { span, process: None }).collect::<Vec<_>>(),
+                marked: &spans.map(|span| MarkedPhase { span, process: None }).collect::<Vec<_>>(),
                 is_named: true,
                 others_are_open: false,
             };
             let mut after = before.clone();
-            for event in Placement::new(&load, &Record::new()).events(steps_of(&found, zero)) {
+            for event in HookPlacement::new(&load, &StepRecord::new()).events(steps_of(&found, zero)) {
                 after.apply(event.map_times(|at| at - zero)).unwrap();
             }
             let sum: Duration = after.phase_times(TOTAL).iter().map(|time| time.time).sum();

@@ -16,7 +16,7 @@ pub(super) use self::linux::{arguments, interpreters_without};
 pub(super) struct Unhooked {
     pub(super) process: u32,
     pub(super) reason: &'static str,
-    /// Whether a word from its hook would prove this wrong.
+    /// Whether this is a guess, which a line from the process's hook would disprove.
     pub(super) is_presumed: bool,
 }
 
@@ -111,7 +111,7 @@ mod linux {
         Process::new(process.try_into().ok()?).ok()?.stat().ok()?.ppid.try_into().ok()
     }
 
-    /// Those of our descendants that seem to run without the hook in `folder`.
+    /// The interpreters below us that seem to run without the hook in `folder`.
     pub(in crate::python) fn interpreters_without(folder: &Path) -> Vec<Unhooked> {
         let descendants = crate::watch::descendants(std::process::id().cast_signed());
         let processes = descendants.into_iter().flat_map(Process::new);
@@ -120,7 +120,7 @@ mod linux {
 
     fn unhooked(process: &Process, folder: &Path) -> Option<Unhooked> {
         let stat = process.stat().ok()?;
-        // A fork has its parent's hook, and says no hello.
+        // A fork has its parent's hook, and writes no line as it starts.
         let is_a_fork = stat.flags().ok()?.contains(StatFlags::PF_FORKNOEXEC);
         if is_a_fork || !process.exe().ok()?.file_name()?.to_str()?.starts_with("python") {
             return None;

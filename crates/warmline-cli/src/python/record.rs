@@ -4,49 +4,49 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::folder::Folder;
-use super::line::Line;
+use super::line::HookLine;
 use super::losses::{Loss, Losses};
-use super::naming::Names;
+use super::naming::ModelNames;
 use super::process::{arguments, is_gone};
-use super::step::{Compiled, Facts, Kind, State, Step};
+use super::step::{Compiled, HookStep, StepFacts, StepKind, StepState};
 
 const MAX_STEPS: usize = 100_000;
-/// A shorter import was told of only in case that it never ended.
+/// A shorter import is dropped. The hook reported its beginning only in case it never ended.
 const SHORTEST_IMPORT: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub(super) struct Record {
-    steps: BTreeMap<Key, Step>,
-    processes: HashMap<u32, Process>,
-    names: Names,
+pub(super) struct StepRecord {
+    steps: BTreeMap<StepKey, HookStep>,
+    processes: HashMap<u32, HookedProcess>,
+    names: ModelNames,
     last_read: Instant,
     pub(super) losses: Losses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
+struct StepKey {
     process: u32,
     thread: u64,
     start: Instant,
 }
 
-impl Key {
-    fn of(step: &Step) -> Self {
+impl StepKey {
+    fn of(step: &HookStep) -> Self {
         Self { process: step.process, thread: step.thread, start: step.start }
     }
 }
 
 #[derive(Debug)]
-struct Process {
+struct HookedProcess {
     parent: u32,
-    /// Its command line, or the title that it has since given itself.
+    /// The command line, or the title that the process has since given itself.
     arguments: Vec<String>,
-    /// One moment on our clock, and on its own.
+    /// One moment on our clock, and on the process's own.
     anchor: Instant,
     anchor_seconds: f64,
 }
 
-impl Process {
+impl HookedProcess {
     fn instant(&self, seconds: f64) -> Option<Instant> {
         let apart = Duration::try_from_secs_f64((seconds - self.anchor_seconds).abs()).ok()?;
         if seconds >= self.anchor_seconds {
@@ -57,20 +57,20 @@ impl Process {
     }
 }
 
-impl Record {
+impl StepRecord {
     pub(super) fn new() -> Self {
         Self {
             steps: BTreeMap::new(),
             processes: HashMap::new(),
-            names: Names::default(),
+            names: ModelNames::default(),
             last_read: Instant::now(),
             losses: Losses::default(),
         }
     }
 
     pub(super) fn read(&mut self, folder: &mut Folder) {
-        // Before the lines, so that a process that has ended its steps and left is not blamed.
-        let open = self.steps().filter(|step| step.state == State::Open);
+        // Checked before the lines are read, so that a process that ended its steps isn't blamed.
+        let open = self.steps().filter(|step| step.state == StepState::Open);
         let mut gone: HashSet<u32> = open.map(|step| step.process).collect();
         gone.retain(|&process| is_gone(process));
 
@@ -84,7 +84,7 @@ impl Record {
                 continue;
             }
             // A full disk can leave half a line, which costs that step and the next.
-            match serde_json::from_slice::<Line>(text) {
+            match serde_json::from_slice::<HookLine>(text) {
                 Ok(line) => {
                     heard.insert(line.process);
                     self.add(line);
@@ -100,20 +100,20 @@ impl Record {
             }
         }
         for step in self.steps.values_mut() {
-            if step.state == State::Open && gone.contains(&step.process) {
-                (step.state, step.end) = (State::Abandoned, now.max(step.start));
+            if step.state == StepState::Open && gone.contains(&step.process) {
+                (step.state, step.end) = (StepState::Abandoned, now.max(step.start));
             }
         }
     }
 
-    pub(super) fn add(&mut self, line: Line) -> Option<()> {
+    pub(super) fn add(&mut self, line: HookLine) -> Option<()> {
         self.losses.add(Loss::Unwritten, line.unwritten as usize);
         self.losses.add(Loss::Unmeasured, usize::from(line.is_unmeasured && line.end.is_some()));
         if let Some(reason) = line.problem {
             self.losses.add(Loss::Unhooked { process: line.process, reason }, 1);
         }
         let last_read = self.last_read;
-        let process = self.processes.entry(line.process).or_insert_with(|| Process {
+        let process = self.processes.entry(line.process).or_insert_with(|| HookedProcess {
             parent: line.parent_process,
             arguments: Vec::new(),
             anchor: written_at(line.unix, last_read),
@@ -124,8 +124,8 @@ impl Record {
 
         let name = line.model.as_deref().and_then(|given| self.names.of(given));
         let is_of_a_file = name.as_ref().is_some_and(|name| name.is_of_a_file);
-        let mut facts = Facts {
-            // A file that is missing may be anybody's.
+        let mut facts = StepFacts {
+            // A missing file counts as new, since a request may have chosen its name.
             file_changed: is_of_a_file.then(|| line.changed.unwrap_or(f64::INFINITY)),
             is_unreachable: line.kind.is_of_the_hub()
                 && line.error.as_deref().is_some_and(is_a_failure_to_connect),
@@ -136,7 +136,7 @@ impl Record {
             fetched_bytes: line.fetched_bytes,
             is_online: line.is_online,
             is_forced: line.is_forced,
-            ..Facts::default()
+            ..StepFacts::default()
         };
         if line.compiled_files > 0 {
             facts.compiled.push(Compiled {
@@ -154,13 +154,13 @@ impl Record {
             }
             None => facts.bytes = line.bytes,
         }
-        let step = Step {
+        let step = HookStep {
             kind: line.kind,
             process: line.process,
             thread: line.thread,
             start,
             end,
-            state: if line.end.is_some() { State::Ended } else { State::Open },
+            state: if line.end.is_some() { StepState::Ended } else { StepState::Open },
             error: line.error,
             module: line.module,
             is_standard: line.is_standard,
@@ -170,28 +170,28 @@ impl Record {
             children: Vec::new(),
         };
 
-        self.steps.remove(&Key::of(&step));
-        let is_trivial = step.kind == Kind::Import
-            && step.state == State::Ended
+        self.steps.remove(&StepKey::of(&step));
+        let is_trivial = step.kind == StepKind::Import
+            && step.state == StepState::Ended
             && step.length() < SHORTEST_IMPORT;
         if self.steps.len() >= MAX_STEPS {
-            self.losses.add(Loss::TooManySteps, usize::from(step.state == State::Ended));
+            self.losses.add(Loss::TooManySteps, usize::from(step.state == StepState::Ended));
         } else if !is_trivial {
-            self.steps.insert(Key::of(&step), step);
+            self.steps.insert(StepKey::of(&step), step);
         }
         Some(())
     }
 
-    pub(super) fn steps(&self) -> impl ExactSizeIterator<Item = &Step> {
+    pub(super) fn steps(&self) -> impl ExactSizeIterator<Item = &HookStep> {
         self.steps.values()
     }
 
     /// The steps as they stood at `end`, by thread and then by their start.
-    pub(super) fn until(&self, end: Instant) -> Vec<Step> {
+    pub(super) fn until(&self, end: Instant) -> Vec<HookStep> {
         let mut steps: Vec<_> = self.steps().filter(|step| step.start < end).cloned().collect();
         for step in &mut steps {
-            if step.state == State::Open || step.end > end {
-                (step.state, step.end, step.error) = (State::Open, end, None);
+            if step.state == StepState::Open || step.end > end {
+                (step.state, step.end, step.error) = (StepState::Open, end, None);
             }
         }
         steps
@@ -218,9 +218,9 @@ impl Record {
         self.processes.keys().copied()
     }
 
-    pub(super) fn forget(&mut self, steps: &[Step]) {
-        for step in steps.iter().flat_map(Step::all) {
-            self.steps.remove(&Key::of(step));
+    pub(super) fn forget(&mut self, steps: &[HookStep]) {
+        for step in steps.iter().flat_map(HookStep::all) {
+            self.steps.remove(&StepKey::of(step));
         }
         self.forget_processes();
     }
@@ -229,7 +229,7 @@ impl Record {
     pub(super) fn forget_until(&mut self, end: Instant) {
         let mut going_on = HashSet::new();
         self.steps.retain(|key, step| {
-            if step.kind != Kind::Import && (step.state == State::Open || step.end > end) {
+            if step.kind != StepKind::Import && (step.state == StepState::Open || step.end > end) {
                 going_on.insert((key.process, key.thread));
             }
             step.start >= end || going_on.contains(&(key.process, key.thread))

@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use warmline::__private::timeline::{Attribute, Attributes, BOOT, HINT};
+use warmline::__private::timeline::{Attribute, Attributes, BOOT, HINT, HINT_SAVES};
 
 /// A cache that had all but this share of the bytes had the model.
 const MISSED_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Kind {
+pub(super) enum StepKind {
     #[default]
     Import,
     /// From the Hugging Face hub, or from its cache.
     Download,
     HubCall,
-    /// From anywhere else.
+    /// A download from anywhere but the hub.
     Fetch,
     Tokenizer,
     Processor,
@@ -33,7 +33,7 @@ pub(super) enum Kind {
     CompiledGraphs,
 }
 
-impl Kind {
+impl StepKind {
     pub(super) fn phase(self) -> &'static str {
         match self {
             Self::Import => BOOT,
@@ -55,35 +55,35 @@ impl Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum State {
-    /// Its `end` is how far it has come.
+pub(super) enum StepState {
+    /// The step's `end` is how far it has come.
     Open,
     Ended,
-    /// Its process is gone.
+    /// The step's process ended before the step did.
     Abandoned,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Step {
-    pub(super) kind: Kind,
+pub(super) struct HookStep {
+    pub(super) kind: StepKind,
     pub(super) process: u32,
     pub(super) thread: u64,
     pub(super) start: Instant,
     pub(super) end: Instant,
-    pub(super) state: State,
+    pub(super) state: StepState,
     pub(super) error: Option<String>,
     pub(super) module: String,
     pub(super) is_standard: bool,
     pub(super) model: Option<String>,
-    /// Its process's number among workers that started side by side.
+    /// The process's number among workers that started side by side.
     pub(super) rank: Option<usize>,
-    pub(super) facts: Facts,
+    pub(super) facts: StepFacts,
     /// In the order that they began.
-    pub(super) children: Vec<Step>,
+    pub(super) children: Vec<HookStep>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Facts {
+pub(super) struct StepFacts {
     pub(super) cpu_seconds: f64,
     pub(super) compiled: Vec<Compiled>,
     pub(super) device: Option<String>,
@@ -99,7 +99,7 @@ pub(super) struct Facts {
     pub(super) is_unreachable: bool,
     /// For a model that is named after a file, when that file was changed, in Unix seconds.
     pub(super) file_changed: Option<f64>,
-    pub(super) hint: Option<Hint>,
+    pub(super) hint: Option<StepHint>,
 }
 
 /// Source that had no bytecode.
@@ -111,13 +111,13 @@ pub(super) struct Compiled {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Hint {
+pub(super) struct StepHint {
     pub(super) text: String,
     pub(super) saves_seconds: f64,
 }
 
-impl Facts {
-    /// Adds those of a step that becomes part of this one.
+impl StepFacts {
+    /// Adds the facts of a step that becomes part of this one.
     pub(super) fn merge(&mut self, other: Self) {
         self.compiled.extend(other.compiled);
         self.device = self.device.take().or(other.device);
@@ -147,23 +147,23 @@ impl Facts {
     }
 }
 
-impl Step {
+impl HookStep {
     pub(super) fn name(&self) -> String {
         let name = match self.kind {
-            Kind::Import => return format!("import {}", self.module),
+            StepKind::Import => return format!("import {}", self.module),
             _ if self.is_unreachable_hub() => "wait for the hub",
-            Kind::Download | Kind::Fetch => "download",
-            Kind::HubCall => "ask the hub",
-            Kind::Tokenizer => "load tokenizer",
-            Kind::Processor => "load processor",
-            Kind::Model => "load model",
-            Kind::Weights => "read weights",
-            Kind::Assign => "assign weights",
-            Kind::Device => "move to device",
-            Kind::Convert => "convert weights",
-            Kind::TorchCompile => "torch.compile",
-            Kind::Compile => "compile",
-            Kind::CompiledGraphs => "load compiled graphs",
+            StepKind::Download | StepKind::Fetch => "download",
+            StepKind::HubCall => "ask the hub",
+            StepKind::Tokenizer => "load tokenizer",
+            StepKind::Processor => "load processor",
+            StepKind::Model => "load model",
+            StepKind::Weights => "read weights",
+            StepKind::Assign => "assign weights",
+            StepKind::Device => "move to device",
+            StepKind::Convert => "convert weights",
+            StepKind::TorchCompile => "torch.compile",
+            StepKind::Compile => "compile",
+            StepKind::CompiledGraphs => "load compiled graphs",
         };
         name.into()
     }
@@ -172,7 +172,7 @@ impl Step {
         if self.is_unreachable_hub() { "hub_wait" } else { self.kind.phase() }
     }
 
-    /// Whether its time went on trying to connect to the hub, from which nothing came.
+    /// Whether the step's time went on trying to connect to the hub, from which nothing came.
     pub(super) fn is_unreachable_hub(&self) -> bool {
         self.kind.is_of_the_hub() && self.facts.is_unreachable && self.facts.fetched_bytes == 0
     }
@@ -196,7 +196,7 @@ impl Step {
         } else if !facts.files.is_empty() {
             bytes = Some(if facts.missed() { facts.fetched_bytes } else { facts.file_bytes() });
             set_text("cache", Some(if facts.missed() { "miss" } else { "hit" }));
-            if self.kind == Kind::Download {
+            if self.kind == StepKind::Download {
                 set_text("source", Some("hub"));
             }
         }
@@ -205,7 +205,7 @@ impl Step {
         }
         if let Some(hint) = &facts.hint {
             let to_the_millisecond = (hint.saves_seconds * 1e3).round() / 1e3;
-            attributes.set("hint_saves_seconds", Attribute::Float(to_the_millisecond));
+            attributes.set(HINT_SAVES, Attribute::Float(to_the_millisecond));
         }
         attributes
     }
@@ -235,15 +235,15 @@ impl Step {
 
     pub(super) fn loads_a_model(&self) -> bool {
         match self.kind {
-            Kind::Model => true,
-            // With no file, it may be a request's payload.
-            Kind::Weights => self.model.is_some() || self.facts.bytes.is_some(),
+            StepKind::Model => true,
+            // With no file, the tensors may be a request's payload.
+            StepKind::Weights => self.model.is_some() || self.facts.bytes.is_some(),
             _ => false,
         }
     }
 
     pub(super) fn has_loaded(&self, model: &str) -> bool {
-        let has_succeeded = self.state == State::Ended && self.error.is_none();
+        let has_succeeded = self.state == StepState::Ended && self.error.is_none();
         let is_it = |name: &str| name == model || is_full_name_of(name, model);
         self.loads_a_model() && has_succeeded && self.model.as_deref().is_some_and(is_it)
     }
@@ -255,7 +255,8 @@ impl Step {
     /// Whether any Python program might have this step.
     pub(super) fn is_routine(&self) -> bool {
         let is_missing = self.error.as_ref().is_some_and(|error| error.starts_with("ModuleNot"));
-        self.kind == Kind::Import && (self.is_standard || is_missing || self.imports_the_client())
+        self.kind == StepKind::Import
+            && (self.is_standard || is_missing || self.imports_the_client())
     }
 
     /// The parts before and after `at`. The longer one keeps the facts, and the later one the end.
@@ -268,7 +269,7 @@ impl Step {
         }
         let (facts, children) =
             (std::mem::take(&mut self.facts), std::mem::take(&mut self.children));
-        let mut before = Self { end: at, state: State::Ended, error: None, ..self.clone() };
+        let mut before = Self { end: at, state: StepState::Ended, error: None, ..self.clone() };
         let mut after = Self { start: at, ..self };
         let longer = if before.length() >= after.length() { &mut before } else { &mut after };
         longer.facts = facts;
@@ -285,7 +286,7 @@ impl Step {
     }
 }
 
-/// A library may take a short name, and put its owner's before it.
+/// Whether `full` is `short` with an owner, as a library makes `openai-community/gpt2` of `gpt2`.
 pub(super) fn is_full_name_of(full: &str, short: &str) -> bool {
     full.split_once('/').is_some_and(|(_, name)| name == short)
 }

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use warmline::__private::timeline::{MAX_SPANS, Span};
 
-use super::record::Record;
-use super::step::{Kind, State, Step, is_full_name_of};
+use super::record::StepRecord;
+use super::step::{HookStep, StepKind, StepState, is_full_name_of};
 use super::{compile_cache, hints};
 
 const MAX_DEPTH: usize = 40;
 /// Leaves room in the load for steps that are cut in two, and for those of other sources.
 const MAX_STEPS: usize = MAX_SPANS / 4;
-/// Nothing shorter hands work to another thread or process.
+/// No shorter step hands work to another thread or process.
 const SHORTEST_HOST: Duration = Duration::from_millis(20);
 /// Steps of one kind with no more than this between them are one step.
 const MAX_GAP: Duration = Duration::from_millis(50);
@@ -25,7 +25,7 @@ const SMALLEST_SHARE: f64 = 0.01;
 const SMALLEST_WEIGHTS: u64 = 1 << 20;
 
 /// Puts each step into the one that it ran in. `steps` are by thread, and then by their start.
-pub(super) fn nest(steps: Vec<Step>, record: &Record) -> Vec<Step> {
+pub(super) fn nest(steps: Vec<HookStep>, record: &StepRecord) -> Vec<HookStep> {
     let mut parents: Vec<Option<usize>> = Vec::with_capacity(steps.len());
     let mut stack: Vec<usize> = Vec::new();
     for (index, step) in steps.iter().enumerate() {
@@ -47,7 +47,7 @@ pub(super) fn nest(steps: Vec<Step>, record: &Record) -> Vec<Step> {
 }
 
 /// Gives each thread's outermost steps the shortest step elsewhere that handed them over.
-fn find_hosts(steps: &[Step], parents: &mut [Option<usize>], record: &Record) {
+fn find_hosts(steps: &[HookStep], parents: &mut [Option<usize>], record: &StepRecord) {
     let mut by_start: Vec<usize> = (0..steps.len()).collect();
     by_start.sort_by_key(|&index| (steps[index].start, std::cmp::Reverse(steps[index].end)));
     // Only steps that are still running are kept, so each process has a few for each thread.
@@ -69,23 +69,27 @@ fn find_hosts(steps: &[Step], parents: &mut [Option<usize>], record: &Record) {
     }
 }
 
-fn gather(indices: &[usize], children: &[Vec<usize>], steps: &mut Vec<Option<Step>>) -> Vec<Step> {
+fn gather(
+    indices: &[usize],
+    children: &[Vec<usize>],
+    steps: &mut Vec<Option<HookStep>>,
+) -> Vec<HookStep> {
     let mut gathered = Vec::new();
     for &index in indices {
         if let Some(step) = steps[index].take() {
-            gathered.push(Step { children: gather(&children[index], children, steps), ..step });
+            gathered.push(HookStep { children: gather(&children[index], children, steps), ..step });
         }
     }
     gathered.sort_by_key(|step| step.start);
     gathered
 }
 
-fn is_same_thread(a: &Step, b: &Step) -> bool {
+fn is_same_thread(a: &HookStep, b: &HookStep) -> bool {
     a.process == b.process && a.thread == b.thread
 }
 
 /// Whether `step` looks like work that `host` gave to a thread pool or to a child process.
-fn handed_over(host: &Step, step: &Step) -> bool {
+fn handed_over(host: &HookStep, step: &HookStep) -> bool {
     if is_same_thread(host, step) || !host.contains(step) || host.length() == step.length() {
         return false;
     }
@@ -94,39 +98,39 @@ fn handed_over(host: &Step, step: &Step) -> bool {
     if host.process != step.process {
         return !is_of_another_model;
     }
-    host.kind != Kind::Import && step.kind != Kind::Model && !is_of_another_model
+    host.kind != StepKind::Import && step.kind != StepKind::Model && !is_of_another_model
 }
 
 /// Merges, ranks and prunes the steps of a load that took `total`, and gives them their hints.
-/// Other sources have `told` of these spans.
+/// `other_spans` are those that the log and the program have given.
 pub(super) fn finish(
-    steps: Vec<Step>,
-    record: &Record,
+    steps: Vec<HookStep>,
+    record: &StepRecord,
     total: Duration,
-    told: &[Span],
-) -> Vec<Step> {
+    other_spans: &[Span],
+) -> Vec<HookStep> {
     let mut steps = merged(without_helpers(steps));
     rank(&mut steps, record);
-    let why_missed = compile_cache::mark_misses(&mut steps, told, total);
+    let why_missed = compile_cache::mark_misses(&mut steps, other_spans, total);
     hints::add(&mut steps, record, total, why_missed.as_deref());
 
-    let downloads = steps.iter().flat_map(Step::all).map(|step| step.facts.file_bytes());
+    let downloads = steps.iter().flat_map(HookStep::all).map(|step| step.facts.file_bytes());
     let weights = downloads.max().unwrap_or(0).clamp(1, SMALLEST_WEIGHTS);
     let shortest = total.mul_f64(SMALLEST_SHARE);
-    let is_worth_a_row = |step: &Step| {
+    let is_worth_a_row = |step: &HookStep| {
         step.length() >= shortest
-            || step.state != State::Ended
+            || step.state != StepState::Ended
             || step.facts.hint.is_some()
             || step.facts.file_bytes() >= weights
             || (step.kind.compiles() && step.facts.cache.as_deref() == Some("miss"))
             || step.loads_a_model()
-            || matches!(step.kind, Kind::Tokenizer | Kind::Device)
+            || matches!(step.kind, StepKind::Tokenizer | StepKind::Device)
     };
     for step in &mut steps {
         step.for_each(&mut |step| {
             // What the standard library imports for itself is nobody's to change.
             let is_standard = step.is_standard;
-            let is_shown = |inner: &Step| {
+            let is_shown = |inner: &HookStep| {
                 let is_its_own = is_standard && inner.is_standard && inner.facts.hint.is_none();
                 is_worth_a_row(inner) && !is_its_own
             };
@@ -137,20 +141,20 @@ pub(super) fn finish(
 }
 
 /// Dozens of workers can have more steps than a load may. Returns how many were left out.
-pub(super) fn keep_the_longest(steps: &mut Vec<Step>) -> usize {
-    let mut lengths: Vec<_> = steps.iter().flat_map(Step::all).map(Step::length).collect();
+pub(super) fn keep_the_longest(steps: &mut Vec<HookStep>) -> usize {
+    let mut lengths: Vec<_> = steps.iter().flat_map(HookStep::all).map(HookStep::length).collect();
     lengths.sort_by_key(|&length| std::cmp::Reverse(length));
     let Some(&too_short) = lengths.get(MAX_STEPS) else { return 0 };
     steps.retain(|step| step.length() > too_short);
     for step in steps.iter_mut() {
         step.for_each(&mut |step| step.children.retain(|child| child.length() > too_short));
     }
-    lengths.len() - steps.iter().flat_map(Step::all).count()
+    lengths.len() - steps.iter().flat_map(HookStep::all).count()
 }
 
 /// Leaves out such processes as multiprocessing's resource tracker.
-fn without_helpers(mut steps: Vec<Step>) -> Vec<Step> {
-    let all = steps.iter().flat_map(Step::all);
+fn without_helpers(mut steps: Vec<HookStep>) -> Vec<HookStep> {
+    let all = steps.iter().flat_map(HookStep::all);
     let mut working: Vec<u32> =
         all.filter(|step| !step.is_routine()).map(|step| step.process).collect();
     working.dedup();
@@ -161,8 +165,8 @@ fn without_helpers(mut steps: Vec<Step>) -> Vec<Step> {
 }
 
 /// Makes one step of a call and those of its kind that it made, and of a row of like steps.
-fn merged(steps: Vec<Step>) -> Vec<Step> {
-    let mut kept: Vec<Step> = Vec::new();
+fn merged(steps: Vec<HookStep>) -> Vec<HookStep> {
+    let mut kept: Vec<HookStep> = Vec::new();
     let mut last_of_process: HashMap<u32, usize> = HashMap::new();
     for mut step in steps {
         absorb_children(&mut step);
@@ -177,22 +181,25 @@ fn merged(steps: Vec<Step>) -> Vec<Step> {
     kept
 }
 
-fn is_alike(a: &Step, b: &Step) -> bool {
+fn is_alike(a: &HookStep, b: &HookStep) -> bool {
     a.kind == b.kind || (a.kind.is_of_the_hub() && b.kind.is_of_the_hub())
 }
 
-fn absorb_children(step: &mut Step) {
+fn absorb_children(step: &mut HookStep) {
     let mut children = merged(std::mem::take(&mut step.children));
     // A loader may try several classes, and catch the exceptions of those that don't fit.
-    let was_caught = |child: &Step| child.error.is_some() && child.error != step.error;
+    let was_caught = |child: &HookStep| child.error.is_some() && child.error != step.error;
     children.retain(|child| {
-        let is_a_try = step.kind == Kind::Model && child.kind == Kind::Model && was_caught(child);
+        let is_a_try =
+            step.kind == StepKind::Model && child.kind == StepKind::Model && was_caught(child);
         !is_a_try || child.length() >= SHORTEST_TRY
     });
     let is_absorbed = match step.kind {
-        Kind::Import => false,
+        StepKind::Import => false,
         // A pipeline of several models keeps a step for each.
-        Kind::Model => children.iter().filter(|child| child.kind == Kind::Model).count() == 1,
+        StepKind::Model => {
+            children.iter().filter(|child| child.kind == StepKind::Model).count() == 1
+        }
         _ => true,
     };
     let mut inner_fetched_bytes = 0;
@@ -214,39 +221,39 @@ fn absorb_children(step: &mut Step) {
     step.children.sort_by_key(|child| child.start);
 }
 
-fn continues(last: &Step, next: &Step) -> bool {
+fn continues(last: &HookStep, next: &HookStep) -> bool {
     let is_same_model = last.model == next.model || last.model.is_none() || next.model.is_none();
     // The hub's client raises for each optional file that a model lacks.
     let is_unbroken = last.error.is_none() || last.kind.is_of_the_hub();
     is_alike(last, next)
-        && last.kind != Kind::Model
+        && last.kind != StepKind::Model
         && last.module == next.module
         && is_same_model
         && is_unbroken
         && next.start <= last.end + MAX_GAP
 }
 
-fn extend(last: &mut Step, mut next: Step) {
+fn extend(last: &mut HookStep, mut next: HookStep) {
     if next.end >= last.end {
         (last.end, last.state, last.error) = (next.end, next.state, next.error);
     }
-    if next.kind == Kind::Download {
-        last.kind = Kind::Download;
+    if next.kind == StepKind::Download {
+        last.kind = StepKind::Download;
     }
     last.model = last.model.take().or(next.model);
     last.children.append(&mut next.children);
     last.facts.cpu_seconds += next.facts.cpu_seconds;
     let shards = last.facts.bytes.zip(next.facts.bytes).map(|(first, second)| first + second);
     last.facts.merge(next.facts);
-    if last.kind == Kind::Weights {
+    if last.kind == StepKind::Weights {
         last.facts.bytes = shards.or(last.facts.bytes);
     }
 }
 
 /// Numbers the processes that one parent ran side by side.
-fn rank(steps: &mut [Step], record: &Record) {
+fn rank(steps: &mut [HookStep], record: &StepRecord) {
     let mut busy: BTreeMap<u32, Range<Instant>> = BTreeMap::new();
-    for step in steps.iter().flat_map(Step::all) {
+    for step in steps.iter().flat_map(HookStep::all) {
         let during = busy.entry(step.process).or_insert(step.start..step.end);
         *during = during.start.min(step.start)..during.end.max(step.end);
     }

@@ -8,15 +8,15 @@ use std::time::Duration;
 const TIME_WAIT: Duration = Duration::from_secs(60);
 
 /// A row of `/proc/net/tcp`.
-struct Socket {
+struct TcpTableRow {
     local_port: u16,
     remote_port: u16,
-    state: State,
+    state: TcpState,
     inode: u64,
 }
 
 #[derive(PartialEq)]
-enum State {
+enum TcpState {
     Listening,
     ClosedFor(Duration),
     Other,
@@ -28,15 +28,15 @@ pub(super) fn has_had_a_client(uptime: Duration) -> bool {
     let tables =
         ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/self/net/{name}")));
     let sockets = Vec::from_iter(
-        tables.iter().flatten().flat_map(|table| table.lines().filter_map(Socket::parse)),
+        tables.iter().flatten().flat_map(|table| table.lines().filter_map(TcpTableRow::parse)),
     );
     shows_a_client(&sockets, &inodes_below_us(), uptime)
 }
 
-fn shows_a_client(sockets: &[Socket], ours: &HashSet<u64>, uptime: Duration) -> bool {
+fn shows_a_client(sockets: &[TcpTableRow], ours: &HashSet<u64>, uptime: Duration) -> bool {
     let listening = sockets
         .iter()
-        .filter(|socket| socket.state == State::Listening && ours.contains(&socket.inode));
+        .filter(|socket| socket.state == TcpState::Listening && ours.contains(&socket.inode));
     let ports: HashSet<_> = listening.map(|socket| socket.local_port).collect();
     // Ranks talk to each other on ports of their own, and there both ends are ours.
     let own_ends: HashSet<_> = sockets
@@ -45,13 +45,13 @@ fn shows_a_client(sockets: &[Socket], ours: &HashSet<u64>, uptime: Duration) -> 
         .map(|socket| socket.local_port)
         .collect();
     sockets.iter().any(|socket| match socket.state {
-        State::Listening => false,
+        TcpState::Listening => false,
         // Only the end that closed first is kept.
-        State::ClosedFor(age) => {
+        TcpState::ClosedFor(age) => {
             age < uptime
                 && [socket.local_port, socket.remote_port].iter().any(|port| ports.contains(port))
         }
-        State::Other => {
+        TcpState::Other => {
             ours.contains(&socket.inode)
                 && ports.contains(&socket.local_port)
                 && !own_ends.contains(&socket.remote_port)
@@ -72,18 +72,18 @@ fn inodes_below_us() -> HashSet<u64> {
         .collect()
 }
 
-impl Socket {
+impl TcpTableRow {
     /// The procfs crate leaves out the timer, which gives a closed connection's age.
     fn parse(row: &str) -> Option<Self> {
         let fields = Vec::from_iter(row.split_ascii_whitespace());
         let after_colon =
             |field: usize| u64::from_str_radix(fields.get(field)?.split_once(':')?.1, 16).ok();
         let state = match *fields.get(3)? {
-            "0A" => State::Listening,
-            "06" => State::ClosedFor(
+            "0A" => TcpState::Listening,
+            "06" => TcpState::ClosedFor(
                 TIME_WAIT.saturating_sub(Duration::from_millis(after_colon(5)?.checked_mul(10)?)),
             ),
-            _ => State::Other,
+            _ => TcpState::Other,
         };
         Some(Self {
             local_port: after_colon(1)?.try_into().ok()?,
@@ -104,7 +104,7 @@ mod tests {
             let row = format!(
                 "0: 0100007F:{local:04X} 0100007F:{remote:04X} {state} 0:0 03:{left:08X} 0 0 0 {inode}"
             );
-            Socket::parse(&row).unwrap()
+            TcpTableRow::parse(&row).unwrap()
         };
         for (what, more, expected) in [
             ("accepted", vec![row(80, 5000, "01", 0, 2)], true),

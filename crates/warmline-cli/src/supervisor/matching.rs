@@ -7,10 +7,10 @@ use warmline::__private::drops::Reason;
 use warmline::__private::store::{Binding, Error, Registry, position};
 use warmline::__private::torchserve::metric_line::Header;
 
-/// TorchServe's API adds these to a call, whether or not its metric declares them.
+/// The dimensions that TorchServe's API adds to a call, whether or not its metric declares them.
 const ADDED_BY_THE_CLIENT: [&str; 3] = ["ModelName", "Level", HOSTNAME];
 
-pub(super) struct Match {
+pub(super) struct SeriesMatch {
     pub(super) binding: Binding,
     pub(super) values: Vec<String>,
     /// The sizes of the line's unit and of the declared one.
@@ -31,7 +31,7 @@ struct Paired {
     is_by_position: bool,
 }
 
-pub(super) fn fit(cache: &Cache, header: &Header) -> Result<Match, Refusal> {
+pub(super) fn fit(cache: &Cache, header: &Header) -> Result<SeriesMatch, Refusal> {
     let name = &header.name;
     let refuse = |reason, why: &str| Refusal { reason, message: format!("metric `{name}`: {why}") };
     let not_a_type =
@@ -76,7 +76,7 @@ pub(super) fn fit(cache: &Cache, header: &Header) -> Result<Match, Refusal> {
         values.push(value.clone());
     }
     let names: Vec<_> = names.iter().map(String::as_str).collect();
-    Ok(Match {
+    Ok(SeriesMatch {
         binding: cache.bind_exactly(&metric, None, &names).map_err(|_| wrong())?,
         values,
         units,
@@ -101,27 +101,27 @@ fn explain(error: Error) -> Refusal {
 
 fn pair_up(declaration: &Declaration, given: &[(String, String)]) -> Option<Paired> {
     let mut unfilled = declaration.all_dimensions();
-    let (mut names, mut values, mut strangers) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut names, mut values, mut undeclared) = (Vec::new(), Vec::new(), Vec::new());
     for (name, value) in given {
         match position(&unfilled, name) {
             Some(place) => {
                 names.push(unfilled.remove(place));
                 values.push(value.clone());
             }
-            None => strangers.push((name, value)),
+            None => undeclared.push((name, value)),
         }
     }
     unfilled.retain(|name| !name.eq_ignore_ascii_case(HOSTNAME));
-    if strangers.len() > unfilled.len() {
-        strangers.retain(|(name, _)| !ADDED_BY_THE_CLIENT.contains(&name.as_str()));
+    if undeclared.len() > unfilled.len() {
+        undeclared.retain(|(name, _)| !ADDED_BY_THE_CLIENT.contains(&name.as_str()));
     }
-    if strangers.is_empty() {
+    if undeclared.is_empty() {
         return Some(Paired { names, values, is_by_position: false });
     }
-    if strangers.len() != unfilled.len() {
+    if undeclared.len() != unfilled.len() {
         return None;
     }
     names.extend(unfilled);
-    values.extend(strangers.into_iter().map(|(_, value)| value.clone()));
+    values.extend(undeclared.into_iter().map(|(_, value)| value.clone()));
     Some(Paired { names, values, is_by_position: true })
 }

@@ -3,7 +3,7 @@
 use warmline::__private::timeline::{Ending, Outcome};
 use warmline::__private::usage::Cgroup;
 
-/// Our cgroup's count of such kills, as it stood when a load began.
+/// Our cgroup's count of out-of-memory kills, as it stood when a load began.
 pub(super) struct MemoryKills(Option<u64>);
 
 impl MemoryKills {

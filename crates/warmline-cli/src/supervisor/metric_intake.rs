@@ -17,10 +17,10 @@ use warmline::__private::text::shorten;
 use warmline::__private::timeline::kept;
 use warmline::__private::torchserve::metric_line::{self, Header, Split};
 
-use super::matching::{self, Match, Refusal};
+use super::matching::{self, Refusal, SeriesMatch};
 
 const MAX_KNOWN_BYTES: usize = 8 << 20;
-/// What a known series takes beside its text.
+/// The memory that a known series takes beside its text.
 const OVERHEAD_BYTES: usize = 128;
 const MAX_WARNINGS: usize = 100;
 const UNQUOTED: &str = "a [METRICS] line fits no declaration; it is not quoted, as the server printed none while it started and so it may be a user's text";
@@ -28,20 +28,20 @@ const UNQUOTED: &str = "a [METRICS] line fits no declaration; it is not quoted, 
 pub(super) struct MetricIntake {
     inputs: Arc<Inputs>,
     hasher: RandomState,
-    known: HashTable<Known>,
+    known: HashTable<KnownSeries>,
     known_bytes: usize,
     /// The cache's revision when `known` was last emptied.
     revision: usize,
-    /// The lines may be text that a server's users sent, which no warning quotes.
+    /// Whether the lines may be text that a server's users sent, which no warning quotes.
     pub(super) may_be_users_text: bool,
 }
 
-struct Known {
+struct KnownSeries {
     text: [Box<[u8]>; 2],
-    target: Target,
+    target: LineTarget,
 }
 
-enum Target {
+enum LineTarget {
     Series {
         series: Arc<Series>,
         units: (f64, f64),
@@ -86,7 +86,7 @@ impl MetricIntake {
             self.revision = revision;
         }
         let hashed = hash(&self.hasher, split.series);
-        let is_same = |known: &Known| {
+        let is_same = |known: &KnownSeries| {
             *known.text[0] == *split.series[0] && *known.text[1] == *split.series[1]
         };
         match self.known.find(hashed, is_same) {
@@ -96,19 +96,19 @@ impl MetricIntake {
     }
 
     #[inline]
-    fn deliver(&self, target: &Target, line: &Split<'_>) {
+    fn deliver(&self, target: &LineTarget, line: &Split<'_>) {
         let drops = self.inputs.cache.drops();
         match (target, metric_line::number(line.value)) {
-            (Target::Series { series, units: (from, to) }, Some(value)) => {
+            (LineTarget::Series { series, units: (from, to) }, Some(value)) => {
                 series.record_for(if from == to { value } else { value * from / to }, line.request);
             }
-            (Target::Series { series, .. }, None) => {
+            (LineTarget::Series { series, .. }, None) => {
                 let value = || kept(&String::from_utf8_lossy(line.value), 60);
                 let message = || self.quoting(format!("`{}` is not a number", value()));
                 series.profile.report(Reason::BadValue, message)
             }
-            (Target::Refused(reason), _) => drops.count(*reason, 1),
-            (Target::ClientDrops, lines) => {
+            (LineTarget::Refused(reason), _) => drops.count(*reason, 1),
+            (LineTarget::ClientDrops, lines) => {
                 let message = || "a worker dropped metric lines while we were not reading";
                 drops.report(Reason::ClientDropped, lines.unwrap_or(1.0) as usize, message);
             }
@@ -123,32 +123,32 @@ impl MetricIntake {
         let target = self.target(&header);
         self.deliver(&target, split);
         // An overflow is looked up again each time, so that each is counted.
-        if !matches!(&target, Target::Series { series, .. } if series.is_overflow()) {
+        if !matches!(&target, LineTarget::Series { series, .. } if series.is_overflow()) {
             self.known_bytes += line.len() + OVERHEAD_BYTES;
-            let rehash = |known: &Known| hash(&self.hasher, [&known.text[0], &known.text[1]]);
+            let rehash = |known: &KnownSeries| hash(&self.hasher, [&known.text[0], &known.text[1]]);
             self.known.insert_unique(
                 hashed,
-                Known { text: split.series.map(Box::from), target },
+                KnownSeries { text: split.series.map(Box::from), target },
                 rehash,
             );
         }
     }
 
-    fn target(&self, header: &Header) -> Target {
+    fn target(&self, header: &Header) -> LineTarget {
         if header.dropped && !self.may_be_users_text {
-            return Target::ClientDrops;
+            return LineTarget::ClientDrops;
         }
         match matching::fit(&self.inputs.cache, header) {
-            Ok(Match { binding, values, units, caveat }) => {
+            Ok(SeriesMatch { binding, values, units, caveat }) => {
                 if let Some(caveat) = caveat {
                     self.warn(Reason::WrongDimensions, caveat);
                 }
                 let values: Vec<_> = values.iter().map(String::as_str).collect();
-                Target::Series { series: binding.series(&values), units }
+                LineTarget::Series { series: binding.series(&values), units }
             }
             Err(Refusal { reason, message }) => {
                 self.warn(reason, message);
-                Target::Refused(reason)
+                LineTarget::Refused(reason)
             }
         }
     }
@@ -165,7 +165,7 @@ impl MetricIntake {
         if self.may_be_users_text { UNQUOTED.into() } else { message }
     }
 
-    /// Tells of each problem once, and of any beyond the first hundred at most once a minute.
+    /// Warns of each problem once, and of any beyond the first hundred at most once a minute.
     fn warn(&self, reason: Reason, message: String) {
         // For the whole process, as a hundred workers make the same mistake.
         static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());

@@ -73,7 +73,7 @@ impl Supervisor {
         let entries: Vec<_> = declared
             .map(|metric| (&metric.name, metric.kind.key(), &metric.unit, &metric.dimensions))
             .collect();
-        serde_json::json!({"model": self.loads().usual_model(), "metrics": entries}).to_string()
+        serde_json::json!({"model": self.loads().default_model(), "metrics": entries}).to_string()
     }
 
     /// A reader for the child's standard output or error. The two share their open phases.
@@ -119,12 +119,12 @@ impl Supervisor {
                 std::thread::park_timeout(pause);
             }
         };
-        let timekeeper = std::thread::Builder::new().name("loads".into()).spawn(tick)?;
-        self.loads().timekeeper = Some(timekeeper.thread().clone());
+        let ticker = std::thread::Builder::new().name("loads".into()).spawn(tick)?;
+        self.loads().ticker = Some(ticker.thread().clone());
         Ok(())
     }
 
-    /// For telling the loads of the log, the probe, the request and the child's end.
+    /// Locks the loads, to report the log, the probe, the request or the child's end to them.
     pub(crate) fn loads(&self) -> MutexGuard<'_, Loads> {
         lock(&self.loads)
     }

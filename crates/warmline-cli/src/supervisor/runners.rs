@@ -4,14 +4,14 @@
 use crate::profile::Profile;
 
 #[derive(Default)]
-pub(super) struct Runners(Vec<Runner>);
+pub(super) struct ModelRunners(Vec<ModelRunner>);
 
-struct Runner {
+struct ModelRunner {
     process: i32,
     model: String,
 }
 
-impl Runners {
+impl ModelRunners {
     /// Such a server loads one model at a time, so the newest runner holds the one just loaded.
     pub(super) fn loaded(&mut self, model: String, profile: &Profile) {
         if profile.runner.is_empty() {
@@ -19,14 +19,14 @@ impl Runners {
         }
         let is_new = |process: &i32| self.0.iter().all(|runner| runner.process != *process);
         let is_a_runner =
-            |command: &Command| profile.runner.search(command.line.as_bytes()).is_some();
+            |command: &ProcessCommand| profile.runner.search(command.line.as_bytes()).is_some();
         let all = crate::watch::descendants(std::process::id().cast_signed());
         let runners = all.into_iter().filter(is_new).filter_map(|process| {
             command_of(process).filter(is_a_runner).map(|command| (command.started, process))
         });
         if let Some((_, process)) = runners.max() {
             self.0.retain(|runner| runner.model != model);
-            self.0.push(Runner { process, model });
+            self.0.push(ModelRunner { process, model });
         }
     }
 
@@ -37,20 +37,20 @@ impl Runners {
     }
 }
 
-struct Command {
+struct ProcessCommand {
     line: String,
     started: u64,
 }
 
 /// What a process is running, unless it has ended.
 #[cfg(target_os = "linux")]
-fn command_of(process: i32) -> Option<Command> {
+fn command_of(process: i32) -> Option<ProcessCommand> {
     let process = procfs::process::Process::new(process).ok()?;
     let line = Some(process.cmdline().ok()?.join(" ")).filter(|line| !line.is_empty())?;
-    Some(Command { line, started: process.stat().ok()?.starttime })
+    Some(ProcessCommand { line, started: process.stat().ok()?.starttime })
 }
 
 #[cfg(not(target_os = "linux"))]
-fn command_of(_process: i32) -> Option<Command> {
+fn command_of(_process: i32) -> Option<ProcessCommand> {
     None
 }

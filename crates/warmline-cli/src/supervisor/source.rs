@@ -1,4 +1,4 @@
-//! One stream of lines from below.
+//! One stream of the child's lines: its output, or a connection to our socket.
 
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -11,16 +11,16 @@ use warmline::__private::sync::lock;
 use warmline::__private::timeline::kept;
 use warmline::__private::wire::{METRICS_PREFIX, PHASE_PREFIX, PhaseLine, Verb};
 
-use super::loads::{Author, Loads, OUTPUT, Sender};
+use super::loads::{LineAuthor, Loads, OUTPUT, SenderId};
 use super::metric_intake::MetricIntake;
 
-/// TorchServe's C++ workers write this before a line.
+/// What TorchServe's C++ workers write before a line.
 const LOG_LEVEL: &[u8] = b"INFO > ";
 
 /// Reads the lines of one pipe or connection.
 #[derive(Debug)]
 pub(crate) struct Source {
-    pub(super) author: Author,
+    pub(super) author: LineAuthor,
     loads: Arc<Mutex<Loads>>,
     metrics: MetricIntake,
     drops: Arc<Drops>,
@@ -32,11 +32,11 @@ impl Source {
     pub(crate) fn new(
         inputs: &Arc<Inputs>,
         loads: &Arc<Mutex<Loads>>,
-        sender: Sender,
+        sender: SenderId,
         warns_of_misplaced: bool,
     ) -> Self {
         Self {
-            author: Author { sender, process: None },
+            author: LineAuthor { sender, process: None },
             loads: loads.clone(),
             metrics: MetricIntake::new(inputs.clone()),
             drops: inputs.cache.drops().clone(),

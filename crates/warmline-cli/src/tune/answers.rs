@@ -8,18 +8,18 @@ use serde_json::Value;
 /// Another number of threads adds floats up in another order.
 const RELATIVE_TOLERANCE: f64 = 1e-3;
 const ABSOLUTE_TOLERANCE: f64 = 1e-5;
-/// One answer in this many must differ. A rarer one may be a sampled token that usually comes first.
+/// One answer in this many must differ to count as a change. Fewer may be sampling's doing.
 const CHANGED_PART: usize = 3;
 
-/// An answer's values, by where each is.
+/// An answer's values, each under a path such as `$.label` or `line 1, word 2`.
 type Fields = BTreeMap<String, Value>;
 
 /// What a server's answers to one request have in common.
 #[derive(Debug)]
-pub(super) struct Usual {
-    /// Those that every answer had.
+pub(super) struct UsualAnswer {
+    /// The fields that every answer had.
     fields: BTreeMap<String, Field>,
-    /// Whether no answer had any other.
+    /// Whether no answer had any other field.
     is_whole: bool,
 }
 
@@ -29,7 +29,7 @@ struct Field {
     varies: bool,
 }
 
-impl Usual {
+impl UsualAnswer {
     pub(super) fn of<'a>(answers: impl IntoIterator<Item = &'a Vec<u8>>) -> Option<Self> {
         let mut answers = answers.into_iter().map(|answer| fields(answer));
         let first = answers.next()?.into_iter();
@@ -148,7 +148,7 @@ mod tests {
             (&["cat 0.91 in 12ms", "cat 0.91 in 9ms"], "dog 0.91 in 9ms", Some("line 1, word 1")),
         ] {
             let usual = Vec::from_iter(usual.iter().map(|text| text.as_bytes().to_vec()));
-            let found = Usual::of(&usual).unwrap().change_in(&[&answer.into()]);
+            let found = UsualAnswer::of(&usual).unwrap().change_in(&[&answer.into()]);
             assert_eq!(found.as_deref(), change, "{answer}");
         }
     }

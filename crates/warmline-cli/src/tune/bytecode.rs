@@ -20,7 +20,7 @@ const NAMED_PART: u64 = 200;
 #[derive(Debug, Default)]
 pub(super) struct Bytecode {
     pub(super) uncompiled: Uncompiled,
-    /// Of every module that the server imported.
+    /// The source file of every module that the server imported.
     pub(super) sources: Vec<PathBuf>,
     /// The user's own valid files, each with its place under a prefix.
     existing: Vec<(PathBuf, PathBuf)>,
@@ -84,12 +84,12 @@ fn is_set(variable: &str) -> bool {
 }
 
 struct Module {
-    /// Of its bytecode, under a prefix.
+    /// The path of the module's bytecode, relative to a prefix.
     place: PathBuf,
     source: PathBuf,
-    /// Where the user's bytecode for it would be.
+    /// Where the user's bytecode for the module would be.
     users: PathBuf,
-    /// As in `cpython-312`.
+    /// The interpreter's cache tag, as in `cpython-312`.
     tag: String,
 }
 
@@ -130,7 +130,7 @@ fn import_root(source: &Path) -> &Path {
     installed.or_else(own).unwrap_or(source)
 }
 
-/// An image may have several Pythons, and bytecode is for one version.
+/// The Python that wrote bytecode with this `tag`, as an image may have several.
 fn interpreter<'a>(tag: &str, mut folders: impl Iterator<Item = &'a PathBuf>) -> String {
     let minor = tag.strip_prefix("cpython-3");
     let name = minor.map_or("python3".into(), |minor| format!("python3.{minor}"));

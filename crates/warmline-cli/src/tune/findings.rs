@@ -6,14 +6,14 @@ use serde::Serialize;
 use warmline::__private::report::Load;
 
 use crate::diff::Interval;
-use crate::fixes::Change;
+use crate::fixes::ConfigChange;
 
 /// One start that got ready.
 #[derive(Clone, Debug)]
-pub(super) struct Sample {
+pub(super) struct TimedStart {
     pub(super) load: Load,
     pub(super) seconds: f64,
-    /// With all that came before and after it.
+    /// The wall time of the start with its preparation, inspection and stop.
     pub(super) took: Duration,
     pub(super) inspection: Inspection,
     /// Whether a kept cache was filled again.
@@ -25,7 +25,7 @@ pub(super) struct Sample {
 pub(super) struct Inspection {
     pub(super) command_lines: Vec<Vec<String>>,
     pub(super) memory_bytes: Option<u64>,
-    /// To the repeats of `--request`, with the seconds that each took.
+    /// The answers to the repeats of `--request`, and then the seconds that each took.
     pub(super) answers: Vec<Vec<u8>>,
     pub(super) request_seconds: Vec<f64>,
 }
@@ -35,12 +35,12 @@ pub(super) struct Inspection {
 pub(super) struct Candidate {
     pub(super) name: String,
     pub(super) risk: String,
-    pub(super) change: Change,
+    pub(super) change: ConfigChange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Verdict {
+pub(super) enum FixVerdict {
     Kept,
     Refused,
     NoGain,
@@ -48,10 +48,10 @@ pub(super) enum Verdict {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(super) struct Judged {
+pub(super) struct FixResult {
     pub(super) name: String,
-    pub(super) verdict: Verdict,
-    /// In its own trial. Unknown for a fix that was only tried with others.
+    pub(super) verdict: FixVerdict,
+    /// The saving in the fix's own trial. Unknown for a fix that was only tried with others.
     pub(super) saves_seconds: Option<f64>,
     pub(super) tried_with: Vec<String>,
     pub(super) reason: String,
@@ -59,20 +59,20 @@ pub(super) struct Judged {
 }
 
 #[derive(Debug)]
-pub(super) struct Findings {
-    pub(super) fixes: Vec<Judged>,
+pub(super) struct TuneFindings {
+    pub(super) fixes: Vec<FixResult>,
     pub(super) kept: Vec<Candidate>,
-    /// Neither is empty. They are the same starts if nothing was kept.
-    pub(super) before: Vec<Sample>,
-    pub(super) after: Vec<Sample>,
-    /// Whether those starts took turns with each other, and were made to be reported.
+    /// The starts without and with the kept fixes. Never empty, and equal if none was kept.
+    pub(super) before: Vec<TimedStart>,
+    pub(super) after: Vec<TimedStart>,
+    /// Whether `before` and `after` took turns with each other, and were made to be reported.
     pub(super) is_confirmed: bool,
-    /// Of the seconds saved, at 95%.
+    /// The 95% confidence interval of the seconds saved.
     pub(super) saving: Option<Interval>,
     pub(super) notes: Vec<String>,
 }
 
-impl Verdict {
+impl FixVerdict {
     pub(super) fn words(self) -> &'static str {
         match self {
             Self::Kept => "kept",
@@ -83,13 +83,13 @@ impl Verdict {
     }
 }
 
-pub(super) fn seconds(samples: &[Sample]) -> Vec<f64> {
-    samples.iter().map(|sample| sample.seconds).collect()
+pub(super) fn seconds(starts: &[TimedStart]) -> Vec<f64> {
+    starts.iter().map(|start| start.seconds).collect()
 }
 
 /// The start of median length. `samples` must not be empty.
-pub(super) fn typical(samples: &[Sample]) -> &Sample {
-    let mut sorted = Vec::from_iter(samples);
+pub(super) fn median_start(starts: &[TimedStart]) -> &TimedStart {
+    let mut sorted = Vec::from_iter(starts);
     sorted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     sorted[(sorted.len() - 1) / 2]
 }

@@ -1,7 +1,7 @@
 //! What a fix may not do to a server that is ready.
 
-use super::answers::Usual;
-use super::findings::Sample;
+use super::answers::UsualAnswer;
+use super::findings::TimedStart;
 use crate::diff::median;
 
 const REQUEST_SHARE: f64 = 0.2;
@@ -10,16 +10,18 @@ const MEMORY_SHARE: f64 = 0.1;
 const MEMORY_BYTES: f64 = 20e6;
 
 /// What the answers to `--request` are like in these starts.
-pub(super) fn usual_answers<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> Option<Usual> {
-    Usual::of(samples.into_iter().flat_map(|sample| &sample.inspection.answers))
+pub(super) fn usual_answers<'a>(
+    starts: impl IntoIterator<Item = &'a TimedStart>,
+) -> Option<UsualAnswer> {
+    UsualAnswer::of(starts.into_iter().flat_map(|start| &start.inspection.answers))
 }
 
-pub(super) fn changed_answer(usual: &Usual, with: &[Sample]) -> Option<String> {
-    let answers = Vec::from_iter(with.iter().flat_map(|sample| &sample.inspection.answers));
+pub(super) fn changed_answer(usual: &UsualAnswer, with: &[TimedStart]) -> Option<String> {
+    let answers = Vec::from_iter(with.iter().flat_map(|start| &start.inspection.answers));
     usual.change_in(&answers).map(|place| format!("the answer to --request changed, at {place}"))
 }
 
-pub(super) fn slower_requests(without: &[Sample], with: &[Sample]) -> Option<String> {
+pub(super) fn slower_requests(without: &[TimedStart], with: &[TimedStart]) -> Option<String> {
     let (usual, now) = (request_seconds(without)?, request_seconds(with)?);
     (now > usual * (1.0 + REQUEST_SHARE) + REQUEST_SECONDS).then(|| {
         format!(
@@ -32,7 +34,7 @@ pub(super) fn slower_requests(without: &[Sample], with: &[Sample]) -> Option<Str
     })
 }
 
-pub(super) fn more_memory(without: &[Sample], with: &[Sample]) -> Option<String> {
+pub(super) fn more_memory(without: &[TimedStart], with: &[TimedStart]) -> Option<String> {
     let (usual, now) = (memory_bytes(without)?, memory_bytes(with)?);
     (now > usual * (1.0 + MEMORY_SHARE) + MEMORY_BYTES).then(|| {
         format!(
@@ -46,13 +48,13 @@ pub(super) fn more_memory(without: &[Sample], with: &[Sample]) -> Option<String>
 }
 
 /// The median request of the start that did best, as a busy machine only ever adds time.
-pub(super) fn request_seconds(samples: &[Sample]) -> Option<f64> {
-    let times = samples.iter().map(|sample| &sample.inspection.request_seconds);
+pub(super) fn request_seconds(starts: &[TimedStart]) -> Option<f64> {
+    let times = starts.iter().map(|start| &start.inspection.request_seconds);
     times.filter(|times| !times.is_empty()).map(|times| median(times)).reduce(f64::min)
 }
 
-fn memory_bytes(samples: &[Sample]) -> Option<f64> {
-    let sizes = samples.iter().filter_map(|sample| sample.inspection.memory_bytes);
+fn memory_bytes(starts: &[TimedStart]) -> Option<f64> {
+    let sizes = starts.iter().filter_map(|start| start.inspection.memory_bytes);
     let sizes = Vec::from_iter(sizes.map(|bytes| bytes as f64));
     (!sizes.is_empty()).then(|| median(&sizes))
 }

@@ -7,10 +7,10 @@ use crate::run::Asker;
 
 const FEWEST_REQUESTS: usize = 3;
 const MOST_REQUESTS: usize = 9;
-/// No further request is sent after this long, once there are the fewest.
+/// After this long, no more than `FEWEST_REQUESTS` are sent.
 const ASKING_TIME: Duration = Duration::from_secs(3);
 
-/// An error says how a request failed.
+/// Repeats `--request`, and then reads `processes`. An error says how a request failed.
 pub(super) fn inspect(
     processes: &[i32],
     asker: Option<&Asker>,

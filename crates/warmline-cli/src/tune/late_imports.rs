@@ -12,7 +12,7 @@ use serde_json::json;
 use warmline::__private::timeline::SAMPLED;
 
 use super::bytecode::Bytecode;
-use super::findings::Sample;
+use super::findings::TimedStart;
 
 /// An import is looked into if it takes this share of the start, and this long.
 const LEAST_SHARE: f64 = 0.05;
@@ -21,14 +21,14 @@ const LEAST_SECONDS: f64 = 0.2;
 #[derive(Deserialize)]
 struct LateImport {
     package: String,
-    /// Each as `FILE:LINE`.
+    /// The import statements, each as `FILE:LINE`.
     places: Vec<String>,
-    /// All that use it.
+    /// The functions that use the package.
     functions: Vec<String>,
 }
 
-/// What to tell the user of each, the slowest first.
-pub(super) fn remarks(start: &Sample, bytecode: &Bytecode, command: &[String]) -> Vec<String> {
+/// A remark for the user on each import that could be later, the slowest first.
+pub(super) fn remarks(start: &TimedStart, bytecode: &Bytecode, command: &[String]) -> Vec<String> {
     let slow = slow_packages(start);
     if slow.is_empty() {
         return Vec::new();
@@ -48,7 +48,7 @@ pub(super) fn remarks(start: &Sample, bytecode: &Bytecode, command: &[String]) -
     found.iter().map(|import| import.remark(seconds(import))).collect()
 }
 
-fn slow_packages(start: &Sample) -> BTreeMap<&str, f64> {
+fn slow_packages(start: &TimedStart) -> BTreeMap<&str, f64> {
     let least = (start.seconds * LEAST_SHARE).max(LEAST_SECONDS);
     let mut slow = BTreeMap::new();
     for span in start.load.spans.iter().filter(|span| span.attributes.get(SAMPLED).is_none()) {

@@ -1,7 +1,7 @@
 //! `warmline tune`: `bench` in a loop, over the fixes that a start calls for.
 //!
 //! ```text
-//! search ─► trial ─► Lab::start ─► Sample ─► guards, statistics ─► verdicts ─► output
+//! search ─► trial ─► Testbed::start ─► TimedStart ─► guards, statistics ─► verdicts ─► output
 //! which     one fix  a real start,
 //! is next   in turns or a simulated one
 //! ```
@@ -11,7 +11,6 @@ mod bytecode;
 mod findings;
 mod guards;
 mod inspection;
-mod lab;
 mod late_imports;
 mod options;
 mod out_folder;
@@ -19,20 +18,21 @@ mod output;
 mod search;
 #[cfg(test)]
 mod simulation;
+mod testbed;
 mod trial;
 
-use self::findings::typical;
-use self::lab::RealLab;
+use self::findings::median_start;
 pub(crate) use self::options::Tune;
 use self::out_folder::OutFolder;
 use self::output::Tuned;
 use self::search::Search;
+use self::testbed::RealTestbed;
 use crate::bench::{Halt, Interrupt, Progress};
 use crate::{Failure, print};
 
 impl Tune {
     pub(crate) fn run(mut self) -> Result<(), Failure> {
-        self.starting.check()?;
+        self.start_options.check()?;
         let interrupt = Interrupt::catch()?;
         if self.out.as_os_str() == out_folder::DEFAULT {
             self.out = OutFolder::next_default();
@@ -40,7 +40,7 @@ impl Tune {
         let out = OutFolder::claim(&self.out)?;
         let ended = self.tune(&interrupt, &out);
         drop(out);
-        interrupt.die_of_it();
+        interrupt.reraise();
         ended
     }
 
@@ -50,14 +50,14 @@ impl Tune {
             Halt::Unusable(why) => Failure::Unusable(why),
             Halt::Interrupted => Failure::Unusable("stopped before a start was measured".into()),
         };
-        let (mut lab, first, baseline) =
-            RealLab::open(self, out, interrupt, &progress).map_err(unusable)?;
-        let can_ask = self.starting.watched.request.is_some();
-        let findings = Search::new(&mut lab, first, baseline, can_ask).run();
+        let (mut testbed, first, baseline) =
+            RealTestbed::open(self, out, interrupt, &progress).map_err(unusable)?;
+        let has_request = self.start_options.watched.request.is_some();
+        let findings = Search::new(&mut testbed, first, baseline, has_request).run();
 
-        let after = typical(&findings.after);
-        let late_imports = late_imports::remarks(after, &lab.bytecode, &self.command);
-        let tuned = Tuned::new(self, &findings, out.path(), lab.warmline(), late_imports);
+        let after = median_start(&findings.after);
+        let late_imports = late_imports::remarks(after, &testbed.bytecode, &self.command);
+        let tuned = Tuned::new(self, &findings, out.path(), testbed.warmline(), late_imports);
         out.keep(&tuned).map_err(|error| out.cannot_write(&error))?;
         print(&tuned.render(self.format))
     }

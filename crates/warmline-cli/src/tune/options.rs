@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::advise::Workload;
-use crate::bench::{Starting, length_of_time};
+use crate::bench::{StartOptions, length_of_time};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,12 +27,12 @@ pub(crate) struct Tune {
     pub(super) out: PathBuf,
     /// What to print.
     #[arg(long, value_enum, default_value_t)]
-    pub(super) format: Format,
+    pub(super) format: TuneFormat,
     /// The workload that the Kubernetes patch is for [default: named after the model]
     #[arg(long, value_name = "[KIND/]NAME[:CONTAINER]")]
     pub(super) workload: Option<Workload>,
     #[command(flatten)]
-    pub(super) starting: Starting,
+    pub(super) start_options: StartOptions,
 
     /// The server and its arguments.
     #[arg(required = true, last = true)]
@@ -40,7 +40,7 @@ pub(crate) struct Tune {
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-pub(super) enum Format {
+pub(super) enum TuneFormat {
     #[default]
     Text,
     Json,

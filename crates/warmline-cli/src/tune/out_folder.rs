@@ -23,7 +23,7 @@ pub(super) struct OutFolder {
 }
 
 impl OutFolder {
-    /// The default's first name that has no result yet.
+    /// The first of `warmline-tune`, `warmline-tune-2` and so on that has no result yet.
     pub(super) fn next_default() -> PathBuf {
         let mut path = PathBuf::from(DEFAULT);
         let mut number = 1;
@@ -34,7 +34,7 @@ impl OutFolder {
         path
     }
 
-    /// Nothing that is there is replaced, as a server may be running from an earlier result.
+    /// Locks the folder. An earlier result is never replaced, as a server may be running from it.
     pub(super) fn claim(path: &Path) -> Result<Self, Failure> {
         Self::try_claim(path).map_err(|error| cannot_write(path, &error))
     }

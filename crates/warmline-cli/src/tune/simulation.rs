@@ -7,15 +7,15 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use serde_json::json;
 use statrs::distribution::{ContinuousCDF, LogNormal};
 
-use super::findings::{Candidate, Findings, Inspection, Sample, Verdict, seconds};
-use super::search::{Lab, Miss, Search};
+use super::findings::{Candidate, FixVerdict, Inspection, TimedStart, TuneFindings, seconds};
+use super::search::{Search, StartError, Testbed};
 use crate::diff::median;
-use crate::fixes::{Change, Effect, Proposal};
+use crate::fixes::{ConfigChange, Proposal, ServingEffect};
 
 const TRIALS: u16 = 400;
 
-/// A fix's name says what else it does.
-struct Server {
+/// A fix's name, such as "hangs" or "lies", says what it does beside changing the time.
+struct SimulatedServer {
     seconds: f64,
     /// Each fix, and what it multiplies the start's time by.
     fixes: Vec<(&'static str, f64)>,
@@ -24,7 +24,7 @@ struct Server {
     time_left: Duration,
 }
 
-impl Server {
+impl SimulatedServer {
     fn new(seconds: f64, fixes: &[(&'static str, f64)], noise: f64, seed: u16) -> Self {
         let mut bytes = [0; 32];
         bytes[..2].copy_from_slice(&seed.to_le_bytes());
@@ -32,35 +32,41 @@ impl Server {
         Self { seconds, fixes: fixes.into(), noise, random, time_left: Duration::from_secs(535) }
     }
 
-    fn tune(&mut self, can_ask: bool) -> Findings {
+    fn tune(&mut self, has_request: bool) -> TuneFindings {
         let [first, baseline] = [(); 2].map(|()| self.start("", &[], Duration::ZERO).unwrap());
-        Search::new(self, first, baseline, can_ask).run()
+        Search::new(self, first, baseline, has_request).run()
     }
 }
 
-impl Lab for Server {
-    fn proposals(&self, _: &Sample) -> Vec<Proposal> {
+impl Testbed for SimulatedServer {
+    fn proposals(&self, _: &TimedStart) -> Vec<Proposal> {
         let propose = |(&(name, _), place): (&(&str, f64), i32)| {
             let effect = match name {
-                "hangs" | "lies" | "slows" => Effect::Possible,
-                "bloats" => Effect::Unlikely,
-                "starves" => Effect::OnLateLoads,
-                "priced" => Effect::Price("less accuracy".into()),
-                _ => Effect::None,
+                "hangs" | "lies" | "slows" => ServingEffect::Possible,
+                "bloats" => ServingEffect::Unlikely,
+                "starves" => ServingEffect::OnLateLoads,
+                "priced" => ServingEffect::Price("less accuracy".into()),
+                _ => ServingEffect::None,
             };
             let could_save = self.seconds / f64::from(place);
             let requires = (name == "dependent").then_some("a");
-            let change = Ok(Change { could_save, effect, requires, ..Change::default() });
+            let change =
+                Ok(ConfigChange { could_save, effect, requires, ..ConfigChange::default() });
             Proposal { name: name.into(), risk: String::new(), change }
         };
         self.fixes.iter().zip(1..).map(propose).collect()
     }
 
-    fn start(&mut self, title: &str, fixes: &[Candidate], _: Duration) -> Result<Sample, Miss> {
+    fn start(
+        &mut self,
+        title: &str,
+        fixes: &[Candidate],
+        _: Duration,
+    ) -> Result<TimedStart, StartError> {
         let has = |name: &str| fixes.iter().any(|fix| fix.name == name);
         let is_confirming = title.starts_with("result");
         if has("hangs") || (has("hangs later") && is_confirming) {
-            return Err(Miss::Failed("the server hung".into()));
+            return Err(StartError::Failed("the server hung".into()));
         }
         let quantile = (f64::from(self.random.next_u32()) + 0.5) / 2f64.powi(32);
         let noise = LogNormal::new(0.0, self.noise).unwrap().inverse_cdf(quantile);
@@ -68,7 +74,7 @@ impl Lab for Server {
         let seconds = self.seconds * factor * noise;
         let took = Duration::from_secs_f64(seconds + 0.7);
         let left = self.time_left.checked_sub(took);
-        self.time_left = left.ok_or(Miss::Stopped("--time ran out".into()))?;
+        self.time_left = left.ok_or(StartError::Stopped("--time ran out".into()))?;
         let lies = has("lies") || (has("lies later") && is_confirming);
         let answer = json!({"id": self.random.next_u32(), "is_cat": !lies});
         let inspection = Inspection {
@@ -78,7 +84,7 @@ impl Lab for Server {
             request_seconds: vec![if has("slows") || has("starves") { 0.2 } else { 0.1 }],
         };
         let load = serde_json::from_value(json!({"model": "m", "outcome": "ok"})).unwrap();
-        Ok(Sample { load, seconds, took, inspection, missed_a_cache: false })
+        Ok(TimedStart { load, seconds, took, inspection, missed_a_cache: false })
     }
 
     fn time_left(&self) -> Duration {
@@ -92,7 +98,7 @@ fn rate(holds: impl Fn(u16) -> bool) -> f64 {
     (0..TRIALS).filter(|&seed| holds(seed)).count() as f64 / f64::from(TRIALS)
 }
 
-fn kept(findings: &Findings) -> Vec<&str> {
+fn kept(findings: &TuneFindings) -> Vec<&str> {
     findings.kept.iter().map(|fix| fix.name.as_str()).collect()
 }
 
@@ -100,8 +106,9 @@ fn kept(findings: &Findings) -> Vec<&str> {
 fn useless_fixes_share_one_risk_of_5_in_100_however_little_time_there_is() {
     let useless = ["a", "b", "c", "d", "e"].map(|name| (name, 1.0));
     for (seconds, noise) in [(1.0, 0.15), (10.0, 0.03), (10.0, 0.15), (50.0, 0.15), (130.0, 0.15)] {
-        let false_gains =
-            rate(|seed| !Server::new(seconds, &useless, noise, seed).tune(true).kept.is_empty());
+        let false_gains = rate(|seed| {
+            !SimulatedServer::new(seconds, &useless, noise, seed).tune(true).kept.is_empty()
+        });
         println!("{seconds} s, noise {noise}: something is kept in {false_gains}");
         assert!(false_gains <= 0.05, "{seconds} s, noise {noise}");
     }
@@ -110,7 +117,7 @@ fn useless_fixes_share_one_risk_of_5_in_100_however_little_time_there_is() {
 #[test]
 fn real_gains_are_kept_and_the_result_is_not_overstated() {
     let fixes = [("a", 0.5), ("b", 1.0), ("dependent", 0.75), ("c", 0.85)];
-    let tune = |seed| Server::new(10.0, &fixes, 0.03, seed).tune(true);
+    let tune = |seed| SimulatedServer::new(10.0, &fixes, 0.03, seed).tune(true);
     let found = rate(|seed| {
         let findings = tune(seed);
         let is_close = (median(&seconds(&findings.after)) / 3.1875 - 1.0).abs() < 0.1;
@@ -124,7 +131,7 @@ fn real_gains_are_kept_and_the_result_is_not_overstated() {
 fn with_time_for_few_starts_the_harmless_fixes_are_tried_together() {
     let fixes = [("a", 0.6), ("lies", 0.5), ("dependent", 0.7)];
     for seconds in [30.0, 60.0, 200.0] {
-        let findings = Server::new(seconds, &fixes, 0.02, 1).tune(true);
+        let findings = SimulatedServer::new(seconds, &fixes, 0.02, 1).tune(true);
         assert_eq!(kept(&findings), ["a", "dependent"], "{seconds}");
         assert!(findings.is_confirmed, "{seconds}");
         let first = &findings.fixes[0];
@@ -135,7 +142,7 @@ fn with_time_for_few_starts_the_harmless_fixes_are_tried_together() {
 #[test]
 fn a_refusal_of_several_costs_none_that_only_does_work_earlier() {
     let findings =
-        Server::new(30.0, &[("a", 0.4), ("bloats", 0.9), ("b", 0.9)], 0.02, 1).tune(true);
+        SimulatedServer::new(30.0, &[("a", 0.4), ("bloats", 0.9), ("b", 0.9)], 0.02, 1).tune(true);
     assert_eq!(kept(&findings), ["a", "b"], "{:#?}", findings.fixes);
 }
 
@@ -151,11 +158,12 @@ fn a_fix_that_harms_serving_is_refused_or_without_a_request_not_tried() {
         ("priced", "at a price: less accuracy", false),
         ("bloats", "memory grew from 1074 MB to 2147 MB", true),
     ] {
-        let tune =
-            |can_ask| Server::new(10.0, &[(name, 0.5)], 0.01, 1).tune(can_ask).fixes.remove(0);
+        let tune = |has_request| {
+            SimulatedServer::new(10.0, &[(name, 0.5)], 0.01, 1).tune(has_request).fixes.remove(0)
+        };
         let (asked, blind) = (tune(true), tune(false));
-        assert!(asked.verdict == Verdict::Refused && asked.reason.contains(reason), "{asked:?}");
-        assert_eq!(blind.verdict != Verdict::NotTried, is_tried_blind, "{blind:?}");
+        assert!(asked.verdict == FixVerdict::Refused && asked.reason.contains(reason), "{asked:?}");
+        assert_eq!(blind.verdict != FixVerdict::NotTried, is_tried_blind, "{blind:?}");
         assert!(is_tried_blind || blind.reason.contains("pass --request"), "{blind:?}");
     }
 }

@@ -1,6 +1,6 @@
 //! Starts with and without a change, in turns, and what their times say.
 
-use super::findings::{Sample, seconds};
+use super::findings::{TimedStart, seconds};
 use crate::diff::{Interval, RISK, Sampling, Shift, median};
 
 /// The numbers of turns after which the times are looked at. Each look spends an equal part of
@@ -13,22 +13,22 @@ const LEAST_SHARE: f64 = 0.02;
 const LEAST_SECONDS: f64 = 0.05;
 /// The chance that we accept, at each look, of giving up on a gain that is just worth having.
 const RISK_OF_GIVING_UP: f64 = 0.2;
-/// One or two turns can't show the noise. Between the two starts of a turn it is then taken for
-/// this much, in logarithms, which is that of a busy machine.
+/// The standard deviation of the log ratio of a turn's two starts, on a busy machine. It is assumed
+/// after one or two turns, which can't show the noise.
 const ASSUMED_NOISE: f64 = 0.28;
 const TURNS: Sampling = Sampling { resolution: 0.0, is_paired: true };
 
 #[derive(Debug, Default)]
 pub(super) struct Turns {
-    pub(super) without: Vec<Sample>,
-    pub(super) with: Vec<Sample>,
+    pub(super) without: Vec<TimedStart>,
+    pub(super) with: Vec<TimedStart>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Answer {
+pub(super) enum Conclusion {
     Gain,
     NoGain,
-    /// It may have helped, but the noise was too large to be sure.
+    /// The change may have helped, but the noise was too large to be sure.
     Unclear,
 }
 
@@ -47,40 +47,40 @@ impl Turns {
         median(&Vec::from_iter(pairs.map(|(without, with)| without.seconds - with.seconds)))
     }
 
-    /// Of the seconds saved, at 95%.
+    /// The 95% confidence interval of the seconds saved.
     pub(super) fn saving(&self) -> Option<Interval> {
         let shift = Shift::in_seconds(&seconds(&self.with), &seconds(&self.without), TURNS)?;
         Some(shift.interval(RISK))
     }
 
-    /// The answer, if it is clear at this turn. `risk` is that of a false gain in the whole trial.
-    pub(super) fn early_answer(&self, risk: f64) -> Option<Answer> {
+    /// The conclusion, if it is clear by now. `risk` is that of a false gain in the whole trial.
+    pub(super) fn early_conclusion(&self, risk: f64) -> Option<Conclusion> {
         let is_a_look = LOOKS.contains(&self.count());
-        let answer = is_a_look.then(|| self.answer(risk / LOOKS.len() as f64))?;
-        (answer != Answer::Unclear).then_some(answer)
+        let conclusion = is_a_look.then(|| self.conclusion(risk / LOOKS.len() as f64))?;
+        (conclusion != Conclusion::Unclear).then_some(conclusion)
     }
 
-    /// The answer at the last turn, which has the risk that the earlier looks left.
-    pub(super) fn last_answer(&self, risk: f64) -> Answer {
+    /// The conclusion at the last turn, which has the risk that the earlier looks left.
+    pub(super) fn last_conclusion(&self, risk: f64) -> Conclusion {
         let left = LOOKS.iter().filter(|&&look| look >= self.count()).count();
-        self.answer(risk * left as f64 / LOOKS.len() as f64)
+        self.conclusion(risk * left as f64 / LOOKS.len() as f64)
     }
 
-    fn answer(&self, risk: f64) -> Answer {
+    fn conclusion(&self, risk: f64) -> Conclusion {
         let (without, with) = (seconds(&self.without), seconds(&self.with));
         let usual = median(&without);
         let is_worthwhile = self.saves_seconds() >= least_gain(usual);
         let Some(shift) = Shift::in_percent(&without, &with, TURNS) else {
             let is_sure = self.beats_the_assumed_noise(risk);
-            return if is_worthwhile && is_sure { Answer::Gain } else { Answer::Unclear };
+            return if is_worthwhile && is_sure { Conclusion::Gain } else { Conclusion::Unclear };
         };
         let hoped_for = -shift.one_sided_bounds(RISK_OF_GIVING_UP).low / 100.0 * usual;
         if is_worthwhile && shift.one_sided_bounds(risk).high < 0.0 {
-            Answer::Gain
+            Conclusion::Gain
         } else if hoped_for < least_gain(usual) || (self.count() >= LOOKS[2] && !is_worthwhile) {
-            Answer::NoGain
+            Conclusion::NoGain
         } else {
-            Answer::Unclear
+            Conclusion::Unclear
         }
     }
 

@@ -10,7 +10,6 @@ pub(crate) use elsewhere::{descendants, exclude, of_descendants, start};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::start;
 #[cfg(target_os = "linux")]
-#[allow(unused_imports)]
 pub(crate) use tree::{descendants, exclude, of_descendants};
 
 #[cfg(target_os = "linux")]
@@ -22,18 +21,18 @@ mod linux {
     use warmline::__private::console::warn;
     use warmline::__private::tracker::Tracker;
 
-    use super::weights::Weights;
+    use super::weights::WeightScanner;
 
     /// How soon a later load is noticed.
-    const RESTING: Duration = Duration::from_millis(250);
+    const IDLE_POLL: Duration = Duration::from_millis(250);
 
-    /// Call it before the child is spawned. Whoever does must reap any child, not only its own.
+    /// Starts watching, before the child is spawned. The caller must then reap orphans too.
     pub(crate) fn start(tracker: &Arc<Tracker>) {
         tracker.expect_a_load();
         adopt_orphans(true);
         let tracker = Arc::downgrade(tracker);
         let thread = std::thread::Builder::new().name("weights".into());
-        if let Err(error) = thread.spawn(move || look_for_weights(&tracker)) {
+        if let Err(error) = thread.spawn(move || scan_for_weights(&tracker)) {
             warn(format!("cannot watch for weight files: {error}"));
         }
     }
@@ -43,9 +42,9 @@ mod linux {
         let _ = set_child_subreaper(adopts.then(getpid));
     }
 
-    /// This has a thread of its own, as asking a stuck mount for a file's size can hang.
-    fn look_for_weights(tracker: &Weak<Tracker>) {
-        let mut weights = Weights::new();
+    /// Runs on a thread of its own, as asking a stuck mount for a file's size can hang.
+    fn scan_for_weights(tracker: &Weak<Tracker>) {
+        let mut scanner = WeightScanner::new();
         let mut was_watching = true;
         while let Some(tracker) = tracker.upgrade() {
             let is_watching = tracker.is_watching();
@@ -53,7 +52,7 @@ mod linux {
                 adopt_orphans(is_watching);
                 was_watching = is_watching;
             }
-            let pause = if is_watching { weights.look(&tracker) } else { RESTING };
+            let pause = if is_watching { scanner.scan(&tracker) } else { IDLE_POLL };
             drop(tracker);
             std::thread::sleep(pause);
         }

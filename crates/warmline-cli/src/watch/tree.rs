@@ -10,21 +10,21 @@ use warmline::__private::sync::lock;
 use warmline::__private::timeline::evidence::Usage;
 use warmline::__private::usage::{add_machine, add_threads, thread_cpu};
 
-/// Less than a tick of the CPU counters. Without it, a burst of lines would cost a reading each, and
-/// the child would wait for its output to be taken.
+/// How long a reading is reused: under a tick of the CPU counters. Otherwise each line of a burst
+/// would cost a reading, and the child would wait for its output to be taken.
 const FRESH_FOR: Duration = Duration::from_millis(5);
 
-struct Reading {
-    /// When it began. On a busy machine, it can be stale by the time that it ends.
+struct CachedUsage {
+    /// When the reading began. On a busy machine, it can be stale by the time that it ends.
     at: Instant,
     usage: Usage,
 }
 
 pub(crate) fn of_descendants() -> Usage {
-    static LATEST: Mutex<Option<Reading>> = Mutex::new(None);
+    static LATEST: Mutex<Option<CachedUsage>> = Mutex::new(None);
     let mut latest = lock(&LATEST);
     latest.take_if(|reading| reading.at.elapsed() > FRESH_FOR);
-    latest.get_or_insert_with(|| Reading { at: Instant::now(), usage: read() }).usage.clone()
+    latest.get_or_insert_with(|| CachedUsage { at: Instant::now(), usage: read() }).usage.clone()
 }
 
 /// A process's counters pass to its parent when it is reaped, so those of the living and of what
@@ -55,7 +55,7 @@ fn read() -> Usage {
                 usage.written_bytes = usage.written_bytes.map(|sum| sum + io.wchar);
             }
             Err(ProcError::NotFound(_)) => {}
-            // Another user's process doesn't tell, and then neither can we.
+            // Another user's process hides its I/O, so the sum is unknown.
             Err(_) => usage.disk_read_bytes = None,
         }
         add_threads(&mut usage, &process);

@@ -36,65 +36,65 @@ const EXTENSIONS: [&str; 19] = [
 const SMALLEST_BYTES: u64 = 1_000_000;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-/// Each kind of look is followed by a pause of this many times its CPU time.
+/// Each kind of scan is followed by a pause of this many times its CPU time.
 const PAUSE_PER_COST: u32 = 600;
 
-/// One look at the tree's open files, or at its mappings.
-struct Look {
+/// One scan of the tree's open files, or of its mappings.
+struct Scan {
     at: Instant,
     /// Each file, and a process that has it.
     files: HashMap<PathBuf, i32>,
 }
 
-impl Look {
-    fn at(tree: &[i32], files_of: fn(&Process) -> Vec<PathBuf>) -> Self {
-        let mut look = Self { at: Instant::now(), files: HashMap::new() };
+impl Scan {
+    fn of(tree: &[i32], files_of: fn(&Process) -> Vec<PathBuf>) -> Self {
+        let mut scan = Self { at: Instant::now(), files: HashMap::new() };
         for process in tree.iter().copied().flat_map(Process::new) {
             let weights = files_of(&process).into_iter().filter(|path| holds_weights(path));
-            look.files.extend(weights.map(|path| (path, process.pid)));
+            scan.files.extend(weights.map(|path| (path, process.pid)));
         }
-        look
+        scan
     }
 }
 
-pub(super) struct Weights {
-    open: Look,
-    mapped: Look,
+pub(super) struct WeightScanner {
+    open: Scan,
+    mapped: Scan,
     /// A torch process has over a thousand mappings, so they are read less often.
     maps_pause: Duration,
 }
 
-impl Weights {
+impl WeightScanner {
     pub(super) fn new() -> Self {
-        let nothing = || Look { at: Instant::now(), files: HashMap::new() };
+        let nothing = || Scan { at: Instant::now(), files: HashMap::new() };
         Self { open: nothing(), mapped: nothing(), maps_pause: Duration::ZERO }
     }
 
-    /// Tells the tracker of each file that is new since the last look, and returns how long to pause.
-    pub(super) fn look(&mut self, tracker: &Tracker) -> Duration {
+    /// Gives the tracker each file that is new since the last scan, and returns how long to pause.
+    pub(super) fn scan(&mut self, tracker: &Tracker) -> Duration {
         let began = thread_cpu();
         let tree = descendants(std::process::id().cast_signed());
-        let open = Look::at(&tree, open_files);
+        let open = Scan::of(&tree, open_files);
         let listed = thread_cpu();
-        self.tell_of_new(&open, self.open.at, tracker);
+        self.report_new(&open, self.open.at, tracker);
         self.open = open;
 
         if self.mapped.at.elapsed() >= self.maps_pause {
-            let mapped = Look::at(&tree, mapped_files);
+            let mapped = Scan::of(&tree, mapped_files);
             self.maps_pause = thread_cpu().saturating_sub(listed) * PAUSE_PER_COST;
-            self.tell_of_new(&mapped, self.mapped.at, tracker);
+            self.report_new(&mapped, self.mapped.at, tracker);
             self.mapped = mapped;
         }
         (listed.saturating_sub(began) * PAUSE_PER_COST).max(SHORTEST_PAUSE)
     }
 
-    fn tell_of_new(&self, look: &Look, since: Instant, tracker: &Tracker) {
-        for (path, &pid) in &look.files {
+    fn report_new(&self, scan: &Scan, since: Instant, tracker: &Tracker) {
+        for (path, &pid) in &scan.files {
             if !self.open.files.contains_key(path)
                 && !self.mapped.files.contains_key(path)
                 && let Some(file) = describe(path, pid)
             {
-                tracker.saw_weights(since..look.at, file);
+                tracker.saw_weights(since..scan.at, file);
             }
         }
     }

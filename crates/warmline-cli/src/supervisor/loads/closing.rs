@@ -6,16 +6,16 @@ use warmline::__private::ids::Ids;
 use warmline::__private::timeline::{Ending, Event, Outcome, Part};
 use warmline::__private::tracker::NewLoad;
 
-use super::load::Load;
+use super::load::OpenLoad;
 use super::{Loads, reload};
 use crate::judge::{LoadId, READINESS, Update};
 use crate::python;
 
-/// With no load open, a tick only looks for models that were loaded or dropped with no word.
+/// With no load open, a tick only looks for models that were loaded or dropped without a log line.
 const IDLE_POLL: Duration = Duration::from_secs(1);
 
 impl Loads {
-    /// Ends the loads that time alone has settled. Returns how soon to call it again.
+    /// Ends the loads that time alone has settled. Returns how soon the next tick is due.
     pub(crate) fn tick(&mut self) -> Duration {
         self.settle();
         self.record_python_loads(false);
@@ -31,14 +31,14 @@ impl Loads {
         self.follow_judge();
     }
 
-    /// The child is gone, and all that it said has been read.
+    /// Ends the open loads. Call it once the child is gone and all its output has been read.
     pub(crate) fn child_ended(&mut self, exit: &Ending) {
         self.request_repeated(Err("had no answer when the server exited".into()));
         self.settle();
         self.judge.exited(exit, self.uptime(self.now()));
         self.follow_updates(true);
         self.record_python_loads(true);
-        // This removes its folder.
+        // Dropping the hook removes its folder.
         self.python = None;
     }
 
@@ -56,8 +56,8 @@ impl Loads {
                     self.record_judged(load, Event::Annotate { part, attributes });
                 }
                 Update::Ended { load, at, ending, .. } => {
-                    let Some(place) = self.place_of(load) else { continue };
-                    let load = self.open.remove(place);
+                    let Some(index) = self.index_of(load) else { continue };
+                    let load = self.open.remove(index);
                     self.close(load, at, ending, child_has_ended);
                 }
                 Update::Unloaded { model } => self.inputs.unload(&model),
@@ -72,16 +72,16 @@ impl Loads {
             return;
         }
         let (ids, start) = (Ids::random(), self.began + start);
-        let mut new = NewLoad::new(self.usual_model.clone(), ids, start);
+        let mut new = NewLoad::new(self.default_model.clone(), ids, start);
         if !has_boot {
             new.attributes = reload();
         }
         let key = self.inputs.tracker.begin_later_load(new, has_boot);
-        self.add(Load::new(id, key, ids.span, start));
+        self.add(OpenLoad::new(id, key, ids.span, start));
     }
 
     fn record_judged(&mut self, id: LoadId, event: Event) {
-        let Some(place) = self.place_of(id) else {
+        let Some(index) = self.index_of(id) else {
             if let (Event::Doubt(doubt), Some((first, key))) = (event, self.first)
                 && first == id
             {
@@ -90,31 +90,31 @@ impl Loads {
             }
             return;
         };
-        let load = &mut self.open[place];
+        let load = &mut self.open[index];
         let is_a_wait = matches!(&event, Event::Begin { name, .. } if name == READINESS);
         let mut event = event.with_ids_after(load.first_span).map_times(|at| load.start + at);
         match &mut event {
             // One name can't serve for a server's many models.
             Event::Name(_) if self.is_named && !self.judge.has_many_models() => return,
-            Event::Name(model) => load.called = Some(model.clone()),
+            Event::Name(model) => load.model_name = Some(model.clone()),
             Event::Begin { parent, .. } if *parent == Part::Load => *parent = load.outermost(),
             _ => {}
         }
         if is_a_wait {
-            self.record_own_step(place, event);
+            self.record_own_step(index, event);
         } else {
-            self.record(self.open[place].key, event);
+            self.record(self.open[index].key, event);
         }
     }
 
-    /// Begins a step of ours. It says nothing of the time before it, so it doesn't make that `boot`.
-    pub(super) fn record_own_step(&self, place: usize, begin: Event<Instant>) {
-        let load = &self.open[place];
+    /// Begins `readiness` or `first_request`. Unlike a server's step, it turns no time into `boot`.
+    pub(super) fn record_own_step(&self, index: usize, begin: Event<Instant>) {
+        let load = &self.open[index];
         self.record(load.key, Event::end(Part::Boot, load.start, Outcome::Ok.into()));
         self.record(load.key, begin);
     }
 
-    fn close(&mut self, mut load: Load, at: Duration, ending: Ending, child_has_ended: bool) {
+    fn close(&mut self, mut load: OpenLoad, at: Duration, ending: Ending, child_has_ended: bool) {
         let (at, ending) = (load.start + at, load.memory_kills.explain(ending));
         let is_ready = ending.outcome == Outcome::Ok;
         let ends_with_it = load.phases.remove_all(|open| match is_ready {
@@ -131,22 +131,22 @@ impl Loads {
         let end = self.without_private(Event::end(Part::Load, at, ending));
         self.inputs.tracker.apply_after(load.key, steps, end);
 
-        if is_ready && let Some((model, profile)) = load.called.zip(self.judge.profile()) {
+        if is_ready && let Some((model, profile)) = load.model_name.zip(self.judge.profile()) {
             self.runners.loaded(model, profile);
         }
     }
 
-    fn python_steps(&self, load: &Load, end: Instant, ending: &Ending) -> Vec<Event<Instant>> {
+    fn python_steps(&self, load: &OpenLoad, end: Instant, ending: &Ending) -> Vec<Event<Instant>> {
         let tracker = &self.inputs.tracker;
         let Some(hook) = &self.python else { return Vec::new() };
         let Some(start) = tracker.start_of(load.key) else { return Vec::new() };
         let Some(timeline) = tracker.inspect(load.key, Clone::clone) else { return Vec::new() };
-        hook.explain(&python::Closing {
+        hook.explain(&python::LoadToExplain {
             timeline: &timeline,
             during: start..end,
             ending,
             marked: &load.marked,
-            is_named: self.is_named || load.called.is_some(),
+            is_named: self.is_named || load.model_name.is_some(),
             others_are_open: !self.open.is_empty(),
         })
     }
@@ -155,11 +155,11 @@ impl Loads {
     fn record_python_loads(&mut self, child_has_ended: bool) {
         let Some(hook) = &self.python else { return };
         let loads = if !self.open.is_empty() {
-            python::Loads::Open
+            python::LoadStatus::Open
         } else if self.first.is_some() || self.judge.profile().is_some() {
-            python::Loads::Over
+            python::LoadStatus::Over
         } else {
-            python::Loads::NoneYet
+            python::LoadStatus::NoneYet
         };
         for found in hook.poll(loads, child_has_ended) {
             let new = NewLoad::new(found.model, Ids::random(), found.during.start);

@@ -12,21 +12,21 @@ use crate::judge::{Gate, Observation, Turn};
 
 const SECOND_REQUEST_SECONDS: &str = "second_request_seconds";
 
-/// `--request`.
+/// Where `--request` stands.
 #[derive(Default)]
-pub(super) struct Request {
-    /// Parts of it, which the server may quote in an error.
+pub(super) struct RequestState {
+    /// Parts of the request's body and headers, which the server may quote in an error.
     pub(super) private: Vec<String>,
-    /// When the first had its answer, while the second is out. That is no part of the start.
+    /// When the first request was answered. Set only while the second is out.
     pub(super) answered: Option<Instant>,
 }
 
 impl Loads {
     pub(crate) fn expect_request(&mut self) {
-        self.request = Some(Request::default());
+        self.request = Some(RequestState::default());
     }
 
-    /// Whether the probe's successes are somebody else's.
+    /// Says whether another server, which was up before the child, is answering the probe.
     pub(crate) fn distrust_probe(&mut self, is_distrusted: bool) {
         if self.judge.gate().is_probing() {
             self.judge.set_gate(if is_distrusted {
@@ -57,13 +57,13 @@ impl Loads {
         let turn = self.judge.begin_request(self.uptime(at));
         self.follow_judge();
         if matches!(turn, Turn::Now) {
-            self.request = Some(Request { private: private.into(), answered: None });
-            for place in self.at_gate() {
-                let span = *self.open[place].request.insert(new_span_id());
+            self.request = Some(RequestState { private: private.into(), answered: None });
+            for index in self.at_gate() {
+                let span = *self.open[index].request.insert(new_span_id());
                 let (name, phase) = (FIRST_REQUEST.into(), FIRST_REQUEST.into());
                 let attributes = Attributes::default();
                 self.record_own_step(
-                    place,
+                    index,
                     Event::Begin { span, parent: Part::Load, name, phase, at, attributes },
                 );
             }
@@ -102,9 +102,9 @@ impl Loads {
         // A line is timed when it is read, which can be a moment after the answer.
         let at = answered.max(self.began + self.judge.last_step_at_gate());
         self.judge.set_gate(Gate::Passed { at: self.uptime(at) });
-        for place in self.at_gate() {
-            let Some(span) = self.open[place].request.take() else { continue };
-            let key = self.open[place].key;
+        for index in self.at_gate() {
+            let Some(span) = self.open[index].request.take() else { continue };
+            let key = self.open[index].key;
             let mut attributes = Attributes::default();
             match &second {
                 Ok(time) => {
@@ -118,8 +118,8 @@ impl Loads {
         self.settle();
     }
 
-    /// The places of the loads that the gate holds.
+    /// The indices of the open loads that the gate holds.
     fn at_gate(&self) -> Vec<usize> {
-        self.judge.loads_at_gate().into_iter().filter_map(|id| self.place_of(id)).collect()
+        self.judge.loads_at_gate().into_iter().filter_map(|id| self.index_of(id)).collect()
     }
 }

@@ -9,25 +9,25 @@ use warmline::__private::timeline::{Ending, Event, Outcome, Part, kept_name};
 use warmline::__private::tracker::{Key, NewLoad};
 use warmline::__private::wire::{Id, PhaseLine, Verb, parse_traceparent};
 
-use super::load::{Load, Lost};
-use super::open_phases::Phase;
-use super::{Loads, OUTPUT, Sender, reload};
+use super::load::{LostPhase, OpenLoad};
+use super::open_phases::OpenPhase;
+use super::{Loads, OUTPUT, SenderId, reload};
 use crate::judge::{MAX_OPEN_LOADS, Observation};
-use crate::python::Marked;
+use crate::python::MarkedPhase;
 
 /// Phases that keep coming after ready, as one for each request does, make a new load this often.
 const LONGEST_RELOAD: Duration = Duration::from_secs(60);
 
 /// Who wrote a line.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::supervisor) struct Author {
-    pub(in crate::supervisor) sender: Sender,
-    /// Known for a client of the socket.
+pub(in crate::supervisor) struct LineAuthor {
+    pub(in crate::supervisor) sender: SenderId,
+    /// The writer's process id, which is known for a client of the socket.
     pub(in crate::supervisor) process: Option<u32>,
 }
 
 impl Loads {
-    pub(in crate::supervisor) fn apply(&mut self, author: Author, line: &PhaseLine) {
+    pub(in crate::supervisor) fn apply(&mut self, author: LineAuthor, line: &PhaseLine) {
         let at = self.instant(line.at);
         if author.sender == OUTPUT && !self.trusts_output() {
             return self.refuse_late_line(line, at);
@@ -38,18 +38,18 @@ impl Loads {
             Verb::Join => {
                 // The child's name for its model replaces the log's.
                 let logged = self.open.iter_mut().filter(|load| self.judge.is_in_log(load.id));
-                logged.for_each(|load| load.called = None);
+                logged.for_each(|load| load.model_name = None);
                 self.judge.child_joined();
-                if let Some(place) = self.select_or_open(line, at) {
-                    self.open[place].workers.insert(author.sender);
-                    self.report_phases(place, None);
+                if let Some(index) = self.select_or_open(line, at) {
+                    self.open[index].workers.insert(author.sender);
+                    self.report_phases(index, None);
                 }
             }
             Verb::HandOff => self.hand_off(author.sender, line, at),
             Verb::Ready => self.ready(author.sender, line, at),
             Verb::Fail => {
-                if let Some(place) = self.select_and_annotate(line, at) {
-                    self.report(place, Observation::GaveUp(line.ending()), at);
+                if let Some(index) = self.select_and_annotate(line, at) {
+                    self.report(index, Observation::GaveUp(line.ending()), at);
                 }
             }
             Verb::Unload => self.unload(line, at),
@@ -67,7 +67,7 @@ impl Loads {
     }
 
     fn refuse_late_line(&mut self, line: &PhaseLine, at: Instant) {
-        // This can only cast doubt on a start that the probe ended.
+        // A late `ready` can only cast doubt on a start that the probe ended.
         if line.verb() == Verb::Ready {
             self.judge.said_ready_late(self.uptime(at));
             self.follow_judge();
@@ -77,17 +77,21 @@ impl Loads {
         });
     }
 
-    fn report(&mut self, place: usize, observation: Observation, at: Instant) {
-        self.judge.report(self.open[place].id, observation, self.uptime(at));
+    fn report(&mut self, index: usize, observation: Observation, at: Instant) {
+        self.judge.report(self.open[index].id, observation, self.uptime(at));
     }
 
     /// Tells the judge where a load's phases stand, and when one began or ended if one did.
-    fn report_phases(&mut self, place: usize, stepped_at: Option<Instant>) {
-        let load = &self.open[place];
-        self.judge.phases_changed(load.id, load.standing(), stepped_at.map(|at| self.uptime(at)));
+    fn report_phases(&mut self, index: usize, stepped_at: Option<Instant>) {
+        let load = &self.open[index];
+        self.judge.phases_changed(
+            load.id,
+            load.phase_status(),
+            stepped_at.map(|at| self.uptime(at)),
+        );
     }
 
-    /// A stated time is kept within the life of the child.
+    /// A line's `at`, clamped to the life of the child, or else the present.
     fn instant(&self, unix_seconds: Option<f64>) -> Instant {
         let clock = &self.inputs.clock;
         let stated = unix_seconds.and_then(|seconds| {
@@ -103,17 +107,19 @@ impl Loads {
         let Some(model) = &line.model else {
             return self.open.len().checked_sub(1);
         };
-        if let Some(named) = self.open.iter().position(|load| load.called.as_ref() == Some(model)) {
+        if let Some(named) =
+            self.open.iter().position(|load| load.model_name.as_ref() == Some(model))
+        {
             return Some(named);
         }
-        if self.is_named && *model != self.usual_model {
+        if self.is_named && *model != self.default_model {
             return None;
         }
-        let first = self.open.iter().position(|load| load.called.is_none())?;
-        self.open[first].called = Some(model.clone());
+        let first = self.open.iter().position(|load| load.model_name.is_none())?;
+        self.open[first].model_name = Some(model.clone());
         if !self.is_named {
             self.record(self.open[first].key, Event::Name(model.clone()));
-            self.usual_model.clone_from(model);
+            self.default_model.clone_from(model);
         }
         Some(first)
     }
@@ -122,15 +128,15 @@ impl Loads {
         self.select(line).or_else(|| self.open_for(line, at))
     }
 
-    /// A second worker's `ready` is no new load, but a first line of any kind is.
+    /// Opens a load only if there has been none: a second worker's `ready` is no new load.
     fn select_or_open_first(&mut self, line: &PhaseLine, at: Instant) -> Option<usize> {
         if self.first.is_some() { self.select(line) } else { self.open_for(line, at) }
     }
 
     fn select_and_annotate(&mut self, line: &PhaseLine, at: Instant) -> Option<usize> {
-        let place = self.select_or_open_first(line, at)?;
-        self.inputs.tracker.annotate(self.open[place].key, self.inputs.facts_of_load(line));
-        Some(place)
+        let index = self.select_or_open_first(line, at)?;
+        self.inputs.tracker.annotate(self.open[index].key, self.inputs.facts_of_load(line));
+        Some(index)
     }
 
     fn open_for(&mut self, line: &PhaseLine, at: Instant) -> Option<usize> {
@@ -143,15 +149,15 @@ impl Loads {
             if let Some(model) = &line.model
                 && !self.is_named
             {
-                self.usual_model.clone_from(model);
+                self.default_model.clone_from(model);
             }
             let id = self.judge.begin_start();
             return Some(self.track_start(id, line.model.clone()));
         }
         let given = line.traceparent.as_deref().and_then(parse_traceparent);
         let ids = given.filter(|ids| *ids != self.first_ids).unwrap_or_else(Ids::random);
-        let model = line.model.clone().unwrap_or_else(|| self.usual_model.clone());
-        let (id, is_reload) = self.judge.begin_phases(self.uptime(at), model != self.usual_model);
+        let model = line.model.clone().unwrap_or_else(|| self.default_model.clone());
+        let (id, is_reload) = self.judge.begin_phases(self.uptime(at), model != self.default_model);
         let mut new = NewLoad::new(model.clone(), ids, at);
         if line.verb() == Verb::Join {
             new.attributes = line.facts();
@@ -160,27 +166,27 @@ impl Loads {
             new.attributes.merge(reload());
         }
         let key = self.inputs.tracker.begin_load(new);
-        Some(self.add(Load { called: Some(model), ..Load::new(id, key, ids.span, at) }))
+        Some(self.add(OpenLoad { model_name: Some(model), ..OpenLoad::new(id, key, ids.span, at) }))
     }
 
     /// Tells the judge if this phase is of other work than the load that it would join.
-    fn part_reloads(&mut self, sender: Sender, line: &PhaseLine, at: Instant) {
-        let Some(place) = self.select(line) else { return };
-        let load = &self.open[place];
+    fn split_reloads(&mut self, sender: SenderId, line: &PhaseLine, at: Instant) {
+        let Some(index) = self.select(line) else { return };
+        let load = &self.open[index];
         if !load.senders.contains(&sender) || at > load.start + LONGEST_RELOAD {
-            self.report(place, Observation::OtherWorkBegan, at);
+            self.report(index, Observation::OtherWorkBegan, at);
             self.follow_judge();
         }
     }
 
-    fn begin_phase(&mut self, author: Author, phase: &str, line: &PhaseLine, at: Instant) {
+    fn begin_phase(&mut self, author: LineAuthor, phase: &str, line: &PhaseLine, at: Instant) {
         if self.repeating_since().is_some_and(|answered| at > answered) {
             return;
         }
         let sender = author.sender;
-        self.part_reloads(sender, line, at);
-        let Some(place) = self.select_or_open(line, at) else { return };
-        let load = &self.open[place];
+        self.split_reloads(sender, line, at);
+        let Some(index) = self.select_or_open(line, at) else { return };
+        let load = &self.open[index];
         let parent = load.phases.parent_of(line, sender).map(|parent| parent.key.part);
         let given_id = line.id.as_ref().and_then(Id::as_span);
         let span = given_id.filter(|id| !load.span_ids.contains(id)).unwrap_or_else(new_span_id);
@@ -197,27 +203,27 @@ impl Loads {
         if !self.record(load.key, begin) {
             return;
         }
-        let load = &mut self.open[place];
+        let load = &mut self.open[index];
         load.span_ids.insert(span);
         load.senders.insert(sender);
-        load.marked.push(Marked { span, process: author.process });
+        load.marked.push(MarkedPhase { span, process: author.process });
         // Only a newcomer replaces a lost worker; the others were going to run this phase anyway.
-        let is_retried = |lost: &Lost| lost.phase == phase && sender > lost.newest_sender;
+        let is_retried = |lost: &LostPhase| lost.phase == phase && sender > lost.newest_sender;
         if let Some(retried) = load.lost.iter().position(is_retried) {
             load.lost.remove(retried);
         }
-        load.phases.add(Phase {
+        load.phases.add(OpenPhase {
             key: Key { load: load.key, part: Part::Span(span) },
             sender,
             id: line.id.clone(),
             phase: phase.into(),
             is_outermost: parent.is_none(),
         });
-        self.report_phases(place, Some(at));
+        self.report_phases(index, Some(at));
     }
 
-    fn end_phase(&mut self, sender: Sender, phase: &str, line: &PhaseLine, at: Instant) {
-        let Some((place, key)) = self.find_phase(sender, phase, line) else {
+    fn end_phase(&mut self, sender: SenderId, phase: &str, line: &PhaseLine, at: Instant) {
+        let Some((index, key)) = self.find_phase(sender, phase, line) else {
             let is_repeating = self.repeating_since().is_some();
             if line.id.is_none() && !self.open.is_empty() && !is_repeating {
                 let message =
@@ -226,75 +232,78 @@ impl Loads {
             }
             return;
         };
-        let load = &mut self.open[place];
+        let load = &mut self.open[index];
         let ending = line.ending();
         if let Some(phase) = load.phases.remove(key) {
             load.phase_ended(&phase, &ending);
         }
-        self.report_phases(place, Some(at));
+        self.report_phases(index, Some(at));
         let attributes = line.facts();
         self.record(key.load, Event::End { part: key.part, began: None, at, ending, attributes });
     }
 
-    /// The open phase that a line ends, and the place of its load.
-    fn find_phase(&self, sender: Sender, phase: &str, line: &PhaseLine) -> Option<(usize, Key)> {
+    /// The open phase that a line ends, and the index of its load.
+    fn find_phase(&self, sender: SenderId, phase: &str, line: &PhaseLine) -> Option<(usize, Key)> {
         // A log can rename its load in the middle of a phase.
-        let is_of_another_model = |load: &Load| {
-            let names = load.called.as_ref().zip(line.model.as_ref());
+        let is_of_another_model = |load: &OpenLoad| {
+            let names = load.model_name.as_ref().zip(line.model.as_ref());
             !self.judge.is_in_log(load.id) && names.is_some_and(|(ours, theirs)| ours != theirs)
         };
         let loads = self.open.iter().enumerate().filter(|(_, load)| !is_of_another_model(load));
         let found = loads
-            .filter_map(|(place, load)| Some((place, load.phases.ended_by(line, phase, sender)?)));
-        let best = found.max_by_key(|(place, open)| {
-            (self.open[*place].called == line.model, open.sender == sender)
+            .filter_map(|(index, load)| Some((index, load.phases.ended_by(line, phase, sender)?)));
+        let best = found.max_by_key(|(index, open)| {
+            (self.open[*index].model_name == line.model, open.sender == sender)
         });
-        best.map(|(place, open)| (place, open.key))
+        best.map(|(index, open)| (index, open.key))
     }
 
-    fn hand_off(&mut self, sender: Sender, line: &PhaseLine, at: Instant) {
-        let Some(place) = self.select_or_open_first(line, at) else { return };
-        let load = &mut self.open[place];
+    fn hand_off(&mut self, sender: SenderId, line: &PhaseLine, at: Instant) {
+        let Some(index) = self.select_or_open_first(line, at) else { return };
+        let load = &mut self.open[index];
         load.workers.remove(&sender);
         // The child may know the model by another name.
         if !self.is_named {
-            load.called = None;
+            load.model_name = None;
         }
         self.judge.handed_off(load.id);
-        self.report_phases(place, None);
+        self.report_phases(index, None);
     }
 
-    fn ready(&mut self, sender: Sender, line: &PhaseLine, at: Instant) {
+    fn ready(&mut self, sender: SenderId, line: &PhaseLine, at: Instant) {
         self.judge.ready_phase_line(self.uptime(at));
-        let Some(place) = self.select_and_annotate(line, at) else { return };
-        let workers = &mut self.open[place].workers;
-        // Anybody but a worker speaks for them all.
+        let Some(index) = self.select_and_annotate(line, at) else { return };
+        let workers = &mut self.open[index].workers;
+        // A `ready` from anybody but a worker counts for all the workers.
         if !workers.remove(&sender) {
             workers.clear();
         }
-        self.report_phases(place, None);
-        self.report(place, Observation::Ready, at);
+        self.report_phases(index, None);
+        self.report(index, Observation::Ready, at);
     }
 
     /// Ends a model's gauges, after any load of it that is over has set them.
     fn unload(&mut self, line: &PhaseLine, at: Instant) {
-        let model = line.model.clone().unwrap_or_else(|| self.usual_model.clone());
-        for place in 0..self.open.len() {
-            if self.open[place].called.as_ref() == Some(&model) {
-                self.report(place, Observation::Unloaded, at);
+        let model = line.model.clone().unwrap_or_else(|| self.default_model.clone());
+        for index in 0..self.open.len() {
+            if self.open[index].model_name.as_ref() == Some(&model) {
+                self.report(index, Observation::Unloaded, at);
             }
         }
         self.settle();
         self.inputs.unload(&model);
     }
 
-    /// A client has left the socket, which fails what it was doing.
-    pub(in crate::supervisor) fn sender_left(&mut self, Author { sender, process }: Author) {
+    /// Fails the open phases of a client that has left the socket.
+    pub(in crate::supervisor) fn sender_left(
+        &mut self,
+        LineAuthor { sender, process }: LineAuthor,
+    ) {
         let who = process.map_or("a worker".into(), |id| format!("process {id}"));
         let outcome = if self.told_to_stop { Outcome::Cancelled } else { Outcome::Error };
         let at = self.now();
-        for place in 0..self.open.len() {
-            let load = &mut self.open[place];
+        for index in 0..self.open.len() {
+            let load = &mut self.open[index];
             let left_open = load.phases.remove_all(|open| open.sender == sender);
             let stepped_at = (!left_open.is_empty()).then_some(at);
             for open in left_open {
@@ -303,14 +312,14 @@ impl Loads {
                 load.phase_ended(&open, &ending);
                 self.inputs.tracker.end(open.key, ending);
                 let newest_sender = self.newest_sender;
-                load.lost.push(Lost { phase: open.phase, reason, newest_sender });
+                load.lost.push(LostPhase { phase: open.phase, reason, newest_sender });
             }
             let was_the_last = load.workers.remove(&sender) && load.workers.is_empty();
             let reason = load.lost.last().map(|lost| lost.reason.clone());
-            self.report_phases(place, stepped_at);
+            self.report_phases(index, stepped_at);
             if was_the_last {
                 let reason = reason.unwrap_or_else(|| format!("{who} ended before it was ready"));
-                self.report(place, Observation::WorkersLeft(Ending::because(outcome, reason)), at);
+                self.report(index, Observation::WorkersLeft(Ending::because(outcome, reason)), at);
             }
         }
         self.settle();

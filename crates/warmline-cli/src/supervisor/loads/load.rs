@@ -7,55 +7,55 @@ use warmline::__private::ids::{SpanId, new_span_id};
 use warmline::__private::timeline::{Ending, Outcome, Part};
 use warmline::__private::tracker;
 
-use super::Sender;
-use super::open_phases::{OpenPhases, Phase};
+use super::SenderId;
+use super::open_phases::{OpenPhase, OpenPhases};
 use crate::judge::{FailedPhase, LoadId, Phases, READINESS};
-use crate::python::Marked;
+use crate::python::MarkedPhase;
 use crate::supervisor::memory::MemoryKills;
 
-/// A model is of no use until these have succeeded.
+/// The phases without which a model is of no use.
 pub(super) const ESSENTIAL: [&str; 3] = ["download", "convert", "device_load"];
 
-pub(super) struct Load {
-    /// The judge's number for it.
+pub(super) struct OpenLoad {
+    /// The load's id in the judge; `key` is its id in the tracker.
     pub(super) id: LoadId,
     pub(super) key: tracker::LoadId,
     pub(super) start: Instant,
-    /// The judge numbers its spans from 1, and their ids follow this.
+    /// The base of the ids of the judge's spans, which the judge numbers from 1.
     pub(super) first_span: SpanId,
-    /// What lines call it. The first load has no such name until a line or the log gives one.
-    pub(super) called: Option<String>,
+    /// The model's name in lines. The first load has none until a line or the log gives one.
+    pub(super) model_name: Option<String>,
     pub(super) memory_kills: MemoryKills,
     /// The `first_request` step, while it lasts.
     pub(super) request: Option<SpanId>,
 
     pub(super) phases: OpenPhases,
     pub(super) span_ids: HashSet<SpanId>,
-    pub(super) marked: Vec<Marked>,
-    pub(super) senders: HashSet<Sender>,
+    pub(super) marked: Vec<MarkedPhase>,
+    pub(super) senders: HashSet<SenderId>,
     /// The last outermost phase to end, if it failed.
     pub(super) failed_phase: Option<FailedPhase>,
     pub(super) is_on_device: bool,
-    pub(super) lost: Vec<Lost>,
+    pub(super) lost: Vec<LostPhase>,
     /// The Rust children that are each loading this model.
-    pub(super) workers: HashSet<Sender>,
+    pub(super) workers: HashSet<SenderId>,
 }
 
 /// A phase whose process died in it, and that nobody has begun again.
-pub(super) struct Lost {
+pub(super) struct LostPhase {
     pub(super) phase: String,
     pub(super) reason: String,
-    pub(super) newest_sender: Sender,
+    pub(super) newest_sender: SenderId,
 }
 
-impl Load {
+impl OpenLoad {
     pub(super) fn new(id: LoadId, key: tracker::LoadId, root: SpanId, start: Instant) -> Self {
         Self {
             id,
             key,
             start,
             first_span: new_span_id(),
-            called: None,
+            model_name: None,
             memory_kills: MemoryKills::so_far(),
             request: None,
             phases: OpenPhases::default(),
@@ -69,8 +69,8 @@ impl Load {
         }
     }
 
-    /// Where its phases stand, for the judge.
-    pub(super) fn standing(&self) -> Phases {
+    /// Where the load's phases stand, for the judge.
+    pub(super) fn phase_status(&self) -> Phases {
         Phases {
             unfinished: self
                 .phases
@@ -90,7 +90,7 @@ impl Load {
         self.request.map_or(Part::Load, Part::Span)
     }
 
-    pub(super) fn phase_ended(&mut self, phase: &Phase, ending: &Ending) {
+    pub(super) fn phase_ended(&mut self, phase: &OpenPhase, ending: &Ending) {
         let has_succeeded = ending.outcome == Outcome::Ok;
         self.is_on_device |= has_succeeded && phase.phase == "device_load";
         if phase.is_outermost {

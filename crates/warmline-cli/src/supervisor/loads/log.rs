@@ -10,12 +10,12 @@ use crate::logs::envelope::{self, Line, Time};
 use crate::logs::follower::Follower;
 use crate::profile::{Candidates, Profile};
 
-/// A server that logs this many lines with no load open and no sign of what it is has none to give.
+/// After this many lines with no load open and no profile recognised, the log is no longer read.
 const MAX_UNRECOGNISED_LINES: usize = 20_000;
 /// A server's first lines can come this long after its probe's first answer. Later ones may be a user's.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
-pub(super) struct Log {
+pub(super) struct ChildLog {
     follower: Follower,
     profiles: Candidates,
     unrecognised_lines: usize,
@@ -25,7 +25,7 @@ pub(super) struct Log {
 #[derive(Clone, Debug)]
 pub(crate) enum Interest {
     EveryLine,
-    /// Those that can begin a load in a running server.
+    /// The lines that can begin a load in a running server.
     MarkersOf(Arc<Profile>),
     Nothing,
 }
@@ -37,7 +37,7 @@ impl Loads {
             follower.read_by(profile.clone(), &mut self.judge);
             self.judge.expect_a_load();
         }
-        self.log = Some(Log { follower, profiles, unrecognised_lines: 0 });
+        self.log = Some(ChildLog { follower, profiles, unrecognised_lines: 0 });
         self.follow_judge();
     }
 
@@ -53,7 +53,7 @@ impl Loads {
 
     pub(crate) fn log_line(&mut self, text: &[u8]) {
         let now = self.uptime(self.now());
-        let is_recognised = |log: &Log| log.profiles.recognise(text).is_some();
+        let is_recognised = |log: &ChildLog| log.profiles.recognise(text).is_some();
         if self.first.is_none()
             && self.judge.profile().is_none()
             && self.log.as_ref().is_some_and(is_recognised)
@@ -72,7 +72,7 @@ impl Loads {
         self.follow_judge();
     }
 
-    /// What the output says of why the child ended so.
+    /// The cause of the child's death, as its output gives it.
     pub(crate) fn cause(&self, death: Death, quotes_last_lines: bool) -> Option<String> {
         self.judge.explain(death, quotes_last_lines)
     }

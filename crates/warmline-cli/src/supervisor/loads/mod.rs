@@ -25,21 +25,21 @@ use warmline::__private::timeline::{Attribute, Attributes, Ending, Event, RELOAD
 use warmline::__private::tracker::{self, NewLoad};
 use warmline::__private::wire::{LINKED_TRACEPARENT, parse_traceparent, traceparent};
 
-use self::gate::Request;
-pub(super) use self::lines::Author;
-use self::load::Load;
+use self::gate::RequestState;
+pub(super) use self::lines::LineAuthor;
+use self::load::OpenLoad;
+use self::log::ChildLog;
 pub(crate) use self::log::Interest;
-use self::log::Log;
 use super::clients::has_had_a_client;
-use super::runners::Runners;
+use super::runners::ModelRunners;
 pub(crate) use crate::judge::{IN_FLIGHT, Turn};
 use crate::judge::{Judge, LoadId};
 use crate::python::Hook;
 use crate::report_lines;
 
 /// Who a line came from.
-pub(crate) type Sender = u64;
-pub(super) const OUTPUT: Sender = 0;
+pub(crate) type SenderId = u64;
+pub(super) const OUTPUT: SenderId = 0;
 
 pub(crate) struct Loads {
     inputs: Arc<Inputs>,
@@ -47,24 +47,24 @@ pub(crate) struct Loads {
     began: Instant,
     judge: Judge,
     /// The judge's open loads, as the tracker knows them.
-    open: Vec<Load>,
+    open: Vec<OpenLoad>,
     pub(super) first_ids: Ids,
     /// The load that began first, which a doubt may reach after its end.
     first: Option<(LoadId, tracker::LoadId)>,
     /// The model of a line that names none, when no load is open.
-    usual_model: String,
-    /// Whether the user chose `usual_model`.
+    default_model: String,
+    /// Whether the user chose `default_model`.
     is_named: bool,
     /// Whether the child printed a `[PHASE]` line while it started.
     prints_phases: bool,
-    newest_sender: Sender,
+    newest_sender: SenderId,
     pub(super) told_to_stop: bool,
-    request: Option<Request>,
-    log: Option<Log>,
+    request: Option<RequestState>,
+    log: Option<ChildLog>,
     pub(super) python: Option<Arc<Hook>>,
-    runners: Runners,
-    /// The thread that calls [`Self::tick`]. It is woken when a load begins.
-    pub(super) timekeeper: Option<Thread>,
+    runners: ModelRunners,
+    /// The thread that calls [`Self::tick`], to be woken when a load begins.
+    pub(super) ticker: Option<Thread>,
 }
 
 impl fmt::Debug for Loads {
@@ -92,15 +92,15 @@ impl Loads {
             first_ids: inherited_ids.unwrap_or_else(report_lines::first_ids),
             first: None,
             is_named: model.is_some(),
-            usual_model: model.or(inherited.map(|load| load.model.clone())).unwrap_or(command),
+            default_model: model.or(inherited.map(|load| load.model.clone())).unwrap_or(command),
             prints_phases: false,
             newest_sender: OUTPUT,
             told_to_stop: false,
             request: None,
             log: None,
             python: None,
-            runners: Runners::default(),
-            timekeeper: None,
+            runners: ModelRunners::default(),
+            ticker: None,
         };
         if has_probe || inherited_ids.is_some() {
             let id = loads.judge.begin_start();
@@ -109,11 +109,11 @@ impl Loads {
         loads
     }
 
-    pub(super) fn usual_model(&self) -> &str {
-        &self.usual_model
+    pub(super) fn default_model(&self) -> &str {
+        &self.default_model
     }
 
-    pub(super) fn new_sender(&mut self) -> Sender {
+    pub(super) fn new_sender(&mut self) -> SenderId {
         self.newest_sender += 1;
         self.newest_sender
     }
@@ -142,13 +142,13 @@ impl Loads {
         self.judge.has_started()
     }
 
-    fn place_of(&self, id: LoadId) -> Option<usize> {
+    fn index_of(&self, id: LoadId) -> Option<usize> {
         self.open.iter().position(|load| load.id == id)
     }
 
     /// Gives the tracker the load that began with the child.
-    fn track_start(&mut self, id: LoadId, called: Option<String>) -> usize {
-        let model = called.clone().unwrap_or_else(|| self.usual_model.clone());
+    fn track_start(&mut self, id: LoadId, model_name: Option<String>) -> usize {
+        let model = model_name.clone().unwrap_or_else(|| self.default_model.clone());
         let mut new = NewLoad::new(model, self.first_ids, self.began);
         report_lines::put_under_pod(&mut new.attributes, self.first_ids);
         // The child gets our `TRACEPARENT` in place of this one, so a link keeps the connection.
@@ -157,13 +157,13 @@ impl Loads {
             new.attributes.set(LINKED_TRACEPARENT, Attribute::Text(traceparent(outer)));
         }
         let key = self.inputs.tracker.begin_load(new);
-        self.add(Load { called, ..Load::new(id, key, self.first_ids.span, self.began) })
+        self.add(OpenLoad { model_name, ..OpenLoad::new(id, key, self.first_ids.span, self.began) })
     }
 
-    fn add(&mut self, load: Load) -> usize {
+    fn add(&mut self, load: OpenLoad) -> usize {
         self.first.get_or_insert((load.id, load.key));
         self.open.push(load);
-        self.timekeeper.iter().for_each(Thread::unpark);
+        self.ticker.iter().for_each(Thread::unpark);
         self.open.len() - 1
     }
 
@@ -172,7 +172,7 @@ impl Loads {
         self.inputs.tracker.apply(load, self.without_private(event))
     }
 
-    /// The server may quote parts of the request in an error.
+    /// Removes the request's private text from an event's reason, as the server may quote it.
     fn without_private(&self, mut event: Event<Instant>) -> Event<Instant> {
         if let Event::End { ending: Ending { reason: Some(reason), .. }, .. } = &mut event {
             for text in self.request.iter().flat_map(|request| &request.private) {

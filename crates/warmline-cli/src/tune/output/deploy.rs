@@ -9,7 +9,7 @@ use super::word::{Word, kubelet_literal};
 use super::{DOCKERFILE_LINES, PATCH, Tuned, WARMLINE};
 use crate::advise::Workload;
 use crate::shell::quoted;
-use crate::tune::findings::{Candidate, typical};
+use crate::tune::findings::{Candidate, median_start};
 use crate::tune::out_folder::CACHES;
 
 /// Where `--out` and this program are in the image.
@@ -70,9 +70,9 @@ impl Tuned<'_> {
         lines.join("\n") + "\n"
     }
 
-    /// A pod's own variables and command would overrule those of the image.
+    /// A Kubernetes patch, as a pod's own variables and command would overrule those of the image.
     pub(super) fn patch(&self) -> String {
-        let named = || Workload::named_after(&typical(&self.findings.before).load.model);
+        let named = || Workload::named_after(&median_start(&self.findings.before).load.model);
         let workload = self.tune.workload.clone().or_else(named);
         let (name, container) =
             workload.as_ref().map_or(("server", "server"), |it| (&it.name, &it.container));
@@ -124,7 +124,7 @@ spec:
         variables.map(|(name, value)| (name.as_str(), self.in_the_image(value))).collect()
     }
 
-    /// `None` if the command is as it was.
+    /// The image's command, or `None` if no fix changes it.
     fn image_command(&self) -> Option<Vec<Word>> {
         let mut command = self.command(IMAGE_WARMLINE);
         for word in &mut command {
@@ -147,12 +147,12 @@ fn suits_an_image(fix: &Candidate, kept: &[Candidate]) -> bool {
     !fix.change.has_users_files && needed.is_none_or(|needed| !needed.change.has_users_files)
 }
 
-/// In JSON, which both a Dockerfile and YAML take.
+/// A JSON array, which both a Dockerfile and YAML take.
 fn list(words: &[String]) -> String {
     format!("[{}]", Vec::from_iter(words.iter().map(|word| string(word))).join(", "))
 }
 
-/// YAML refuses some characters that JSON leaves bare, and breaks lines at others.
+/// A JSON string that is YAML too, which refuses or breaks lines at some bare characters.
 fn string(text: &str) -> String {
     let mut escaped = String::new();
     for character in serde_json::Value::from(text).to_string().chars() {
@@ -168,7 +168,7 @@ fn string(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixes::Change;
+    use crate::fixes::ConfigChange;
 
     #[test]
     fn a_cache_with_the_users_files_keeps_out_only_itself_and_the_fix_that_needs_it() {
@@ -178,10 +178,10 @@ mod tests {
             ("downloads", &["compiled"]),
         ] {
             let kept = ["downloads", "compiled", "offline"].map(|name| {
-                let change = Change {
+                let change = ConfigChange {
                     has_users_files: name == private,
                     needs_cache_of: (name == "offline").then_some("downloads"),
-                    ..Change::default()
+                    ..ConfigChange::default()
                 };
                 Candidate { name: name.into(), risk: String::new(), change }
             });

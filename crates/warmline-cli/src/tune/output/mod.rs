@@ -14,8 +14,8 @@ use warmline::__private::timeline::{Attribute, HINT};
 
 use self::word::Word;
 use super::Tune;
-use super::findings::{Findings, Sample, seconds, typical};
-use super::options::Format;
+use super::findings::{TimedStart, TuneFindings, median_start, seconds};
+use super::options::TuneFormat;
 use crate::diff::{median, tag};
 
 pub(super) const START_SCRIPT: &str = "start.sh";
@@ -29,15 +29,15 @@ pub(super) const WARMLINE: &str = "warmline";
 
 pub(super) struct Tuned<'a> {
     tune: &'a Tune,
-    findings: &'a Findings,
+    findings: &'a TuneFindings,
     out: &'a Path,
     warmline: &'a Path,
-    /// With these added to the environment, the command starts the tuned server.
+    /// The variables that the kept fixes add to the server's environment.
     variables: BTreeMap<String, String>,
     /// The flags of the `warmline run` that goes before the server, if one does.
     run_flags: Vec<String>,
     server: Vec<String>,
-    /// What is left of the start that no flag or variable can take away.
+    /// Advice on the parts of the start that no flag or variable can take away.
     left_to_the_user: Vec<String>,
     notes: Vec<String>,
 }
@@ -45,7 +45,7 @@ pub(super) struct Tuned<'a> {
 impl<'a> Tuned<'a> {
     pub(super) fn new(
         tune: &'a Tune,
-        findings: &'a Findings,
+        findings: &'a TuneFindings,
         out: &'a Path,
         warmline: &'a Path,
         late_imports: Vec<String>,
@@ -58,7 +58,7 @@ impl<'a> Tuned<'a> {
         }
         let mut run_flags = Vec::from_iter(changes().flat_map(|change| change.run_flags.clone()));
         if !run_flags.is_empty() {
-            run_flags.splice(..0, tune.starting.watched.flags_to_see_ready());
+            run_flags.splice(..0, tune.start_options.watched.flags_to_see_ready());
         }
         let added = changes().flat_map(|change| &change.arguments);
         let server = Vec::from_iter(tune.command.iter().chain(added).cloned());
@@ -73,7 +73,7 @@ impl<'a> Tuned<'a> {
         notes.extend(findings.before[0].load.doubtful.iter().map(|why| format!("doubtful: {why}")));
 
         let mut left_to_the_user = late_imports;
-        let hint = typical(&findings.after).load.attributes().and_then(|root| root.text(HINT));
+        let hint = median_start(&findings.after).load.attributes().and_then(|root| root.text(HINT));
         left_to_the_user.extend(hint.map(String::from));
         Self {
             tune,
@@ -92,7 +92,7 @@ impl<'a> Tuned<'a> {
         self.variables.values().any(|value| Path::new(value).starts_with(folder))
     }
 
-    /// This program, if the tuned server runs under it.
+    /// The path of `warmline`, if the tuned server runs under it.
     pub(super) fn wrapper(&self) -> Option<&Path> {
         (!self.run_flags.is_empty()).then_some(self.warmline)
     }
@@ -103,15 +103,15 @@ impl<'a> Tuned<'a> {
         [script, self.dockerfile(), self.patch(), self.markdown(), self.json(), self.starts()]
     }
 
-    pub(super) fn render(&self, format: Format) -> String {
+    pub(super) fn render(&self, format: TuneFormat) -> String {
         match format {
-            Format::Text => self.text(),
-            Format::Json => self.json(),
-            Format::Markdown => self.markdown(),
+            TuneFormat::Text => self.text(),
+            TuneFormat::Json => self.json(),
+            TuneFormat::Markdown => self.markdown(),
         }
     }
 
-    /// `warmline` is where this program is.
+    /// The tuned server's command, with this program at the path `warmline`.
     fn command(&self, warmline: &str) -> Vec<Word> {
         if self.run_flags.is_empty() {
             return Word::all(&self.server);
@@ -121,14 +121,14 @@ impl<'a> Tuned<'a> {
     }
 
     fn json(&self) -> String {
-        let Findings { before, after, fixes, saving, is_confirmed, .. } = self.findings;
+        let TuneFindings { before, after, fixes, saving, is_confirmed, .. } = self.findings;
         let mut fixes = fixes.clone();
         for fix in &mut fixes {
             fix.reason = redacted(&fix.reason);
         }
         let command = self.command(&self.warmline.to_string_lossy());
         let document = json!({
-            "model": typical(before).load.model,
+            "model": median_start(before).load.model,
             "before_seconds": median(&seconds(before)),
             "after_seconds": median(&seconds(after)),
             "saves_interval": saving,
@@ -151,8 +151,8 @@ impl<'a> Tuned<'a> {
             sides.insert(0, (tag::BEFORE, &self.findings.before));
         }
         let mut loads = Vec::new();
-        for (side, samples) in sides {
-            for (Sample { load, .. }, run) in samples.iter().zip(1..) {
+        for (side, starts) in sides {
+            for (TimedStart { load, .. }, run) in starts.iter().zip(1..) {
                 let mut load = load.clone();
                 if let Some(root) = load.spans.first_mut() {
                     root.attributes.set(tag::RUN, Attribute::Integer(run));

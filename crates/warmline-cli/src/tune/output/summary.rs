@@ -13,15 +13,15 @@ use super::{DOCKERFILE_LINES, MARKDOWN, PATCH, START_SCRIPT, Tuned};
 use crate::count;
 use crate::diff::markdown::{code, prose};
 use crate::diff::median;
-use crate::tune::findings::{Judged, Sample, Verdict, seconds, typical};
+use crate::tune::findings::{FixResult, FixVerdict, TimedStart, median_start, seconds};
 
 impl Tuned<'_> {
     pub(super) fn text(&self) -> String {
         let mut text = String::new();
-        for (side, samples) in self.sides() {
-            let _ = writeln!(text, "{side}: {}", drawn(samples));
+        for (side, starts) in self.sides() {
+            let _ = writeln!(text, "{side}: {}", drawn(starts));
         }
-        let model = one_line(&typical(&self.findings.before).load.model);
+        let model = one_line(&median_start(&self.findings.before).load.model);
         let _ = writeln!(text, "{model}: {}\n  {}", self.headline(), self.basis());
         let fixes = &self.findings.fixes;
         let width = fixes.iter().map(|fix| fix.name.chars().count()).max().unwrap_or(0);
@@ -51,12 +51,12 @@ impl Tuned<'_> {
     }
 
     pub(super) fn markdown(&self) -> String {
-        let model = code(&typical(&self.findings.before).load.model);
+        let model = code(&median_start(&self.findings.before).load.model);
         let mut table = String::from("| fix | verdict | why |\n|---|---|---|");
         for fix in &self.findings.fixes {
             // A reason may quote the server, whose text must make no link or mention.
             let why = self.explanation(fix);
-            let why = if fix.verdict == Verdict::Refused { code(&why) } else { prose(&why) };
+            let why = if fix.verdict == FixVerdict::Refused { code(&why) } else { prose(&why) };
             let [name, why] = [code(&fix.name), why].map(|cell| cell.replace('|', r"\|"));
             let _ = write!(table, "\n| {name} | {} | {why} |", fix.verdict.words());
         }
@@ -75,15 +75,15 @@ impl Tuned<'_> {
         let remarks = self.left_to_the_user.iter().chain(&self.notes);
         blocks
             .push(Vec::from_iter(remarks.map(|remark| format!("- {}", prose(remark)))).join("\n"));
-        for (side, samples) in self.sides() {
-            let waterfall = fenced("text", &drawn(samples));
+        for (side, starts) in self.sides() {
+            let waterfall = fenced("text", &drawn(starts));
             blocks.push(format!("<details><summary>{side}</summary>\n\n{waterfall}\n\n</details>"));
         }
         blocks.retain(|block| !block.is_empty());
         blocks.join("\n\n") + "\n"
     }
 
-    fn sides(&self) -> Vec<(&'static str, &[Sample])> {
+    fn sides(&self) -> Vec<(&'static str, &[TimedStart])> {
         let both = [("BEFORE", &self.findings.before[..]), ("AFTER", &self.findings.after)];
         both[..if self.findings.kept.is_empty() { 1 } else { 2 }].into()
     }
@@ -114,7 +114,7 @@ impl Tuned<'_> {
     }
 
     /// Fixes that were tried together share one reason, which the first of them gives.
-    fn explanation(&self, fix: &Judged) -> String {
+    fn explanation(&self, fix: &FixResult) -> String {
         let mut earlier = self.findings.fixes.iter().take_while(|other| other.name != fix.name);
         let words = match earlier.find(|other| other.tried_with.contains(&fix.name)) {
             Some(first) if fix.tried_with.contains(&first.name) => format!("with {}", first.name),
@@ -125,13 +125,13 @@ impl Tuned<'_> {
                 fix.tried_with.join(", ")
             ),
         };
-        if fix.verdict == Verdict::Kept { format!("{words}. Risk: {}", fix.risk) } else { words }
+        if fix.verdict == FixVerdict::Kept { format!("{words}. Risk: {}", fix.risk) } else { words }
     }
 }
 
 /// A waterfall without its hints, as measurements have replaced them.
-fn drawn(samples: &[Sample]) -> String {
-    let mut load = typical(samples).load.clone();
+fn drawn(starts: &[TimedStart]) -> String {
+    let mut load = median_start(starts).load.clone();
     for span in &mut load.spans {
         span.attributes.retain(|key| ![HINT, HINT_SAVES].contains(&key));
     }
@@ -139,7 +139,7 @@ fn drawn(samples: &[Sample]) -> String {
     text.split_inclusive('\n').filter(|line| !line.starts_with("  trace ")).collect()
 }
 
-/// No run of backticks in `text` can end the block.
+/// A Markdown code block, whose fence is longer than any run of backticks in `text`.
 fn fenced(language: &str, text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat((longest_run + 1).max(3));

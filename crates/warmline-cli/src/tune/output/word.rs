@@ -6,9 +6,9 @@ use crate::shell::quoted;
 
 #[derive(Clone, Debug)]
 pub(super) struct Word {
-    /// Of a word with a secret, only a leading `--flag=`.
+    /// The word, or only its leading `--flag=` if it has a secret.
     pub(super) text: String,
-    /// The variable that holds the rest.
+    /// The variable that holds the secret.
     pub(super) secret: Option<String>,
 }
 
@@ -28,7 +28,7 @@ impl Word {
         words.iter().zip(redacted_words(words)).map(word).collect()
     }
 
-    /// The shell stops if the variable is not set.
+    /// The word quoted for a shell, which stops if the secret's variable is not set.
     pub(super) fn for_a_shell(&self) -> String {
         let Some(variable) = &self.secret else { return quoted(&self.text).into() };
         let flag = if self.text.is_empty() { "".into() } else { quoted(&self.text) };
@@ -46,7 +46,7 @@ impl Word {
     }
 }
 
-/// The kubelet would expand $(NAME).
+/// Escapes `$`, as the kubelet would expand `$(NAME)`.
 pub(super) fn kubelet_literal(text: &str) -> String {
     text.replace('$', "$$")
 }

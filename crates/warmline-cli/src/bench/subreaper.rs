@@ -1,4 +1,4 @@
-//! A process between us and each command, which ends all that the command started when we say so,
+//! A subreaper between us and each command, which ends all that the command started when we say so,
 //! or when we are killed.
 //!
 //! Its standard input is a socket. It writes the command's exit status there, and reads one byte
@@ -27,57 +27,57 @@ use crate::watch::descendants;
 
 /// How long a process may take to end, after each signal.
 const GRACE: Duration = Duration::from_secs(10);
-/// The same once we were killed, as whoever did that wants no orderly shutdown.
+/// The grace once `bench` has been killed, as whoever did that wants no orderly shutdown.
 const ORPHANS_GRACE: Duration = Duration::from_secs(2);
 
-/// The hidden flags that make a `warmline bench` the warden of its command.
+/// The hidden flags that make a `warmline bench` the subreaper of its command.
 #[derive(Debug, clap::Args)]
-pub(super) struct Warden {
+pub(super) struct Subreaper {
     /// Removed if the parent is killed.
-    #[arg(long, hide = true, required = false, requires = "warden_group")]
-    warden_folder: PathBuf,
+    #[arg(long, hide = true, required = false, requires = "subreaper_group")]
+    subreaper_folder: PathBuf,
     /// The command's process group, where 0 is a new one.
-    #[arg(long, hide = true, required = false, requires = "warden_folder")]
-    warden_group: i32,
+    #[arg(long, hide = true, required = false, requires = "subreaper_folder")]
+    subreaper_group: i32,
 }
 
-/// The process group that a guarded command runs in.
+/// The process group that a command runs in.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Group {
-    /// There a server doesn't get Ctrl-C from the terminal as well as from us.
+pub(super) enum ProcessGroup {
+    /// So that a server doesn't get Ctrl-C from the terminal as well as from us.
     New,
-    /// There `sudo` can ask for a password.
+    /// So that `sudo` can ask for a password on the terminal.
     Ours,
 }
 
-/// A command under a warden, as its parent sees it.
+/// A command and its descendants under a subreaper, as `bench` sees them.
 #[derive(Debug)]
-pub(super) struct Guarded {
-    warden: Child,
+pub(super) struct ProcessTree {
+    subreaper: Child,
     socket: UnixStream,
 }
 
-impl Guarded {
-    /// A warden, to which the caller adds the program and its arguments.
-    pub(super) fn command(warmline: &Path, folder: &Path, group: Group) -> Command {
+impl ProcessTree {
+    /// The subreaper's command line, to which the caller adds the program and its arguments.
+    pub(super) fn command(warmline: &Path, folder: &Path, group: ProcessGroup) -> Command {
         let group = match group {
-            Group::New => 0,
-            Group::Ours => getpgrp().as_raw_pid(),
+            ProcessGroup::New => 0,
+            ProcessGroup::Ours => getpgrp().as_raw_pid(),
         };
-        let mut warden = Command::new(warmline);
-        warden
-            .args(["bench", "--warden-group", &group.to_string(), "--warden-folder"])
+        let mut subreaper = Command::new(warmline);
+        subreaper
+            .args(["bench", "--subreaper-group", &group.to_string(), "--subreaper-folder"])
             .arg(folder)
             .arg("--");
-        // In a group of its own, it survives a SIGKILL to ours.
-        warden.process_group(0);
-        warden
+        // In a group of its own, the subreaper survives a SIGKILL to ours.
+        subreaper.process_group(0);
+        subreaper
     }
 
-    pub(super) fn spawn(mut warden: Command) -> io::Result<Self> {
+    pub(super) fn spawn(mut subreaper: Command) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
-        Ok(Self { warden: warden.stdin(OwnedFd::from(theirs)).spawn()?, socket })
+        Ok(Self { subreaper: subreaper.stdin(OwnedFd::from(theirs)).spawn()?, socket })
     }
 
     /// The command's exit status, which is given once.
@@ -86,20 +86,20 @@ impl Guarded {
         match self.socket.read_exact(&mut status) {
             Ok(()) => Ok(Some(ExitStatus::from_raw(i32::from_ne_bytes(status)))),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-            Err(_) => self.warden.wait().map(Some),
+            Err(_) => self.subreaper.wait().map(Some),
         }
     }
 
     /// The command and all that it started.
     pub(super) fn processes(&self) -> Vec<i32> {
-        descendants(self.warden.id().cast_signed())
+        descendants(self.subreaper.id().cast_signed())
     }
 
-    /// Returns once they are all gone.
+    /// Ends every process of the tree, and returns once all are gone.
     pub(super) fn stop(mut self, interrupt: &Interrupt) {
         let _ = self.socket.write_all(b".");
         let began = Instant::now();
-        while matches!(self.warden.try_wait(), Ok(None)) {
+        while matches!(self.subreaper.try_wait(), Ok(None)) {
             if interrupt.is_repeated() {
                 let _ = self.socket.write_all(b".");
             }
@@ -108,58 +108,58 @@ impl Guarded {
     }
 }
 
-/// What the warden's threads have learnt.
+/// What the subreaper's threads share.
 #[derive(Debug, Default)]
-struct Seen {
+struct SubreaperState {
     command_has_ended: AtomicBool,
     must_hurry: AtomicBool,
     parent_is_gone: AtomicBool,
 }
 
-impl Warden {
+impl Subreaper {
     pub(super) fn run(&self, words: &[OsString]) -> Result<(), Failure> {
-        self.guard(words).map_err(|error| {
+        self.supervise(words).map_err(|error| {
             Failure::Unusable(format!("cannot start {}: {error}", words[0].display()))
         })
     }
 
-    fn guard(&self, words: &[OsString]) -> io::Result<()> {
+    fn supervise(&self, words: &[OsString]) -> io::Result<()> {
         // Even a daemon that leaves its session and its parent then stays below us.
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(getpid()))?;
         let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).stdin(Stdio::null()).process_group(self.warden_group);
+        command.args(&words[1..]).stdin(Stdio::null()).process_group(self.subreaper_group);
         let command = Pid::from_child(&command.spawn()?);
 
-        let seen = Arc::new(Seen::default());
-        let for_reaper = seen.clone();
+        let state = Arc::new(SubreaperState::default());
+        let for_reaper = state.clone();
         std::thread::spawn(move || for_reaper.reap(command, socket));
-        seen.await_an_order();
-        let for_listener = seen.clone();
+        state.await_stop();
+        let for_listener = state.clone();
         std::thread::spawn(move || {
-            let is_repeated = for_listener.await_an_order();
+            let is_repeated = for_listener.await_stop();
             for_listener.must_hurry.store(is_repeated, Ordering::SeqCst);
         });
 
-        seen.stop_command(command);
-        if cfg!(not(target_os = "linux")) && self.warden_group == 0 {
+        state.stop_command(command);
+        if cfg!(not(target_os = "linux")) && self.subreaper_group == 0 {
             let _ = rustix::process::kill_process_group(command, Signal::KILL);
         }
-        seen.end_leftovers();
-        if seen.parent_is_gone.load(Ordering::SeqCst) {
-            let _ = std::fs::remove_dir_all(&self.warden_folder);
+        state.end_leftovers();
+        if state.parent_is_gone.load(Ordering::SeqCst) {
+            let _ = std::fs::remove_dir_all(&self.subreaper_folder);
         }
         Ok(())
     }
 }
 
-impl Seen {
-    /// Returns false if the parent is gone instead.
-    fn await_an_order(&self) -> bool {
-        let has_come = io::stdin().read_exact(&mut [0]).is_ok();
-        self.parent_is_gone.store(!has_come, Ordering::SeqCst);
-        has_come
+impl SubreaperState {
+    /// Waits for the parent's next "stop". Returns false if the parent is gone instead.
+    fn await_stop(&self) -> bool {
+        let is_received = io::stdin().read_exact(&mut [0]).is_ok();
+        self.parent_is_gone.store(!is_received, Ordering::SeqCst);
+        is_received
     }
 
     fn reap(&self, command: Pid, mut socket: File) {

@@ -14,17 +14,17 @@ use crate::shell;
 pub(super) const SHELL: &str = "sh";
 
 #[derive(Debug)]
-pub(crate) struct Subject {
+pub(crate) struct ServerCommand {
     pub(super) arguments: Vec<OsString>,
     /// As it would be typed, without its secrets.
     pub(super) command_line: String,
-    /// What the load is called if nothing names its model. It is the same for both commands.
+    /// The load's name if nothing names its model. Both commands have the same.
     pub(super) default_model: String,
-    /// Set if there are two commands.
+    /// `before` or `after`, if there are two commands.
     side: Option<&'static str>,
 }
 
-impl Subject {
+impl ServerCommand {
     pub(crate) fn of(arguments: Vec<OsString>) -> Self {
         let words = Vec::from_iter(arguments.iter().map(|word| word.display().to_string()));
         let words = redacted_words(&words);

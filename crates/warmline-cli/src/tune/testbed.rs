@@ -11,26 +11,28 @@ use warmline::__private::timeline::{FIRST_REQUEST, Outcome};
 
 use super::Tune;
 use super::bytecode::{self, Bytecode};
-use super::findings::{Candidate, Sample};
+use super::findings::{Candidate, TimedStart};
 use super::inspection::inspect;
 use super::out_folder::OutFolder;
-use super::search::{Lab, Miss};
-use crate::bench::{Caches, Halt, Interrupt, Launch, Progress, Runner, Subject, written_bytes};
-use crate::fixes::{self, Evidence, FilledCache, Proposal, Weights};
+use super::search::{StartError, Testbed};
+use crate::bench::{
+    Halt, Interrupt, IsolatedCaches, Progress, Runner, ServerCommand, StartSpec, written_bytes,
+};
+use crate::fixes::{self, FilledCache, Proposal, StartEvidence, WeightsLocation};
 use crate::profile::ServerFix;
 use crate::run::Asker;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(20 * 60);
-/// Without `--time`, a quicker server gets the time of this many starts, and at least the least.
+/// Without `--time`, the limit is this many starts, from `LEAST_DEFAULT_TIME` to `DEFAULT_TIME`.
 const DEFAULT_STARTS: u32 = 50;
 const LEAST_DEFAULT_TIME: Duration = Duration::from_secs(120);
-/// A start has hung once it takes this many times as long as usual, and then the slack.
+/// A start has hung once it takes this many times as long as usual, plus `HUNG_SLACK`.
 const HUNG_FACTOR: u32 = 3;
 const HUNG_SLACK: Duration = Duration::from_secs(10);
 /// A cache has missed if a start writes one part in this many of what first filled it.
 const REFILLED_PART: u64 = 10;
 
-pub(super) struct RealLab<'a> {
+pub(super) struct RealTestbed<'a> {
     tune: &'a Tune,
     out: &'a OutFolder,
     interrupt: &'a Interrupt,
@@ -54,21 +56,21 @@ enum Storage {
     Temporary,
 }
 
-impl<'a> RealLab<'a> {
+impl<'a> RealTestbed<'a> {
     /// Makes the start that fills the caches, and then one with no fix. Returns both.
     pub(super) fn open(
         tune: &'a Tune,
         out: &'a OutFolder,
         interrupt: &'a Interrupt,
         progress: &'a Progress,
-    ) -> Result<(Self, Sample, Sample), Halt> {
-        let watched = &tune.starting.watched;
-        let mut lab = Self {
+    ) -> Result<(Self, TimedStart, TimedStart), Halt> {
+        let watched = &tune.start_options.watched;
+        let mut testbed = Self {
             tune,
             out,
             interrupt,
             progress,
-            runner: Runner::new(&tune.starting, interrupt, progress)?,
+            runner: Runner::new(&tune.start_options, interrupt, progress)?,
             asker: Asker::new(watched).map_err(Halt::Unusable)?,
             server_fixes: watched.server_fixes(),
             began: Instant::now(),
@@ -77,34 +79,38 @@ impl<'a> RealLab<'a> {
             filled_caches: Vec::new(),
             remote_weights: Vec::new(),
         };
-        let first =
-            lab.measure("first start, to fill the caches", &[], Storage::Lasting, lab.time)?;
+        let first = testbed.measure(
+            "first start, to fill the caches",
+            &[],
+            Storage::Lasting,
+            testbed.time,
+        )?;
         let first = first.map_err(|how| Halt::Unusable(format!("cannot tune, as {how}")))?;
-        lab.bytecode = Bytecode::survey(&out.bytecode());
+        testbed.bytecode = Bytecode::survey(&out.bytecode());
 
-        let baseline = lab.measure("start as it is", &[], Storage::Temporary, lab.time)?;
+        let baseline = testbed.measure("start as it is", &[], Storage::Temporary, testbed.time)?;
         let baseline = baseline.map_err(|how| {
             let took = first.took.as_secs_f64();
             Halt::Unusable(format!("cannot tune: a first start took {took:.0} s, but then {how}"))
         })?;
         if tune.time.is_none() {
-            lab.time = (baseline.took * DEFAULT_STARTS).clamp(LEAST_DEFAULT_TIME, DEFAULT_TIME);
+            testbed.time = (baseline.took * DEFAULT_STARTS).clamp(LEAST_DEFAULT_TIME, DEFAULT_TIME);
         }
-        Ok((lab, first, baseline))
+        Ok((testbed, first, baseline))
     }
 
     pub(super) fn warmline(&self) -> &Path {
         &self.runner.warmline
     }
 
-    /// The inner error says how the server failed.
+    /// Makes one start with `fixes`. The inner error says how the server failed.
     fn measure(
         &mut self,
         title: &str,
         fixes: &[Candidate],
         storage: Storage,
-        patience: Duration,
-    ) -> Result<Result<Sample, String>, Halt> {
+        hung_after: Duration,
+    ) -> Result<Result<TimedStart, String>, Halt> {
         let began = Instant::now();
         let cannot_prepare = Halt::cannot("prepare the caches");
         let folder = self.out.empty_scratch().map_err(&cannot_prepare)?;
@@ -117,9 +123,9 @@ impl<'a> RealLab<'a> {
 
         let changes = || fixes.iter().map(|fix| &fix.change);
         let arguments = self.tune.command.iter().chain(changes().flat_map(|it| &it.arguments));
-        let timeout = patience.min(self.time_left());
-        let launch = Launch {
-            subject: &Subject::of(arguments.map(OsString::from).collect()),
+        let timeout = hung_after.min(self.time_left());
+        let spec = StartSpec {
+            server: &ServerCommand::of(arguments.map(OsString::from).collect()),
             variables,
             run_flags: &Vec::from_iter(changes().flat_map(|change| change.run_flags.clone())),
             folder: &folder,
@@ -130,13 +136,13 @@ impl<'a> RealLab<'a> {
         self.progress.begin(format!("[{left} left] {title}"));
         let (asker, interrupt, since) = (self.asker.as_ref(), self.interrupt, SystemTime::now());
         let deadline = self.began + self.time;
-        let started = self.runner.start(&launch, |processes| {
-            let deadline = deadline.min(Instant::now() + patience);
-            inspect(processes, asker, || interrupt.has_come() || Instant::now() > deadline)
+        let started = self.runner.start(&spec, |processes| {
+            let deadline = deadline.min(Instant::now() + hung_after);
+            inspect(processes, asker, || interrupt.is_received() || Instant::now() > deadline)
         })?;
         self.interrupt.check()?;
-        if self.runner.came_too_soon(&started.loads) {
-            return self.measure(title, fixes, storage, patience);
+        if self.runner.hit_time_wait(&started.loads) {
+            return self.measure(title, fixes, storage, hung_after);
         }
         if let Some(failed) = started.loads.iter().find(|load| load.outcome != Outcome::Ok) {
             return Ok(Err(self.how_it_failed(failed, timeout)));
@@ -158,14 +164,14 @@ impl<'a> RealLab<'a> {
             self.filled_caches = caches.filled(since);
             self.filled_caches.retain(|cache| !cache.variables.iter().any(|it| warm.contains(it)));
         }
-        if let Some(weights) = Weights::of(&load).filter(Weights::is_remote) {
+        if let Some(weights) = WeightsLocation::of(&load).filter(WeightsLocation::is_remote) {
             self.remote_weights = crate::run::prefetched_files(&[weights.path], |_, _| ());
         }
         let is_refilled = |cache: &FilledCache| {
             changes().any(|change| change.caches.contains(&cache.folder))
                 && written_bytes(&cache.folder, since) > Some(cache.written_bytes / REFILLED_PART)
         };
-        Ok(Ok(Sample {
+        Ok(Ok(TimedStart {
             seconds: load.seconds.unwrap_or_default(),
             load,
             took: began.elapsed(),
@@ -174,35 +180,40 @@ impl<'a> RealLab<'a> {
         }))
     }
 
-    /// Empty under `--cold`, and otherwise a stand-in for the user's own.
-    fn new_caches(&self, root: &Path, scratch: &Path, fixes: &[Candidate]) -> io::Result<Caches> {
-        let mut caches = Caches::empty(root, scratch)?;
-        if !self.tune.starting.cold {
+    /// One start's caches: empty under `--cold`, and otherwise a mirror of the user's own.
+    fn new_caches(
+        &self,
+        root: &Path,
+        scratch: &Path,
+        fixes: &[Candidate],
+    ) -> io::Result<IsolatedCaches> {
+        let mut caches = IsolatedCaches::empty(root, scratch)?;
+        if !self.tune.start_options.cold {
             let replaced = fixes.iter().flat_map(|fix| &fix.change.variables);
             caches.mirror_the_users(&Vec::from_iter(replaced.map(|(name, _)| name.as_str())))?;
         }
         Ok(caches)
     }
 
-    /// Caches that the user may have filled, for all we can see. Every start shares the first
-    /// one's, as empty ones would make up a gain.
+    /// The caches that can't be mirrored, and that the user may have filled. All starts share the
+    /// first one's, as empty ones would make up a gain.
     fn taken_for_warm(&self) -> Vec<(&'static str, PathBuf)> {
-        if self.tune.starting.cold {
+        if self.tune.start_options.cold {
             return Vec::new();
         }
-        Caches::unmirrored_under(&self.out.caches())
+        IsolatedCaches::unmirrored_under(&self.out.caches())
     }
 
     /// A later variable overrules an earlier one.
     fn variables(
         &self,
         folder: &Path,
-        caches: &Caches,
+        caches: &IsolatedCaches,
         fixes: &[Candidate],
         storage: Storage,
     ) -> io::Result<Vec<(String, Option<OsString>)>> {
         let of_fixes = Vec::from_iter(fixes.iter().flat_map(|fix| fix.change.variables.clone()));
-        let mut variables = caches.for_a_launch();
+        let mut variables = caches.variables();
         let warm = self.taken_for_warm().into_iter();
         variables.extend(warm.map(|(name, folder)| (name.into(), Some(folder.into()))));
         if storage == Storage::Lasting {
@@ -248,10 +259,10 @@ impl<'a> RealLab<'a> {
     }
 }
 
-impl Lab for RealLab<'_> {
-    fn proposals(&self, latest: &Sample) -> Vec<Proposal> {
-        let watched = &self.tune.starting.watched;
-        fixes::proposals(&Evidence {
+impl Testbed for RealTestbed<'_> {
+    fn proposals(&self, latest: &TimedStart) -> Vec<Proposal> {
+        let watched = &self.tune.start_options.watched;
+        fixes::proposals(&StartEvidence {
             load: &latest.load,
             processes: &latest.inspection.command_lines,
             command: &self.tune.command,
@@ -262,17 +273,22 @@ impl Lab for RealLab<'_> {
         })
     }
 
-    fn start(&mut self, title: &str, fixes: &[Candidate], usual: Duration) -> Result<Sample, Miss> {
-        let out_of_time = || Miss::Stopped("--time ran out".into());
+    fn start(
+        &mut self,
+        title: &str,
+        fixes: &[Candidate],
+        usual: Duration,
+    ) -> Result<TimedStart, StartError> {
+        let out_of_time = || StartError::Stopped("--time ran out".into());
         if self.time_left().is_zero() {
             return Err(out_of_time());
         }
         match self.measure(title, fixes, Storage::Temporary, usual * HUNG_FACTOR + HUNG_SLACK) {
-            Ok(Ok(sample)) => Ok(sample),
-            Err(Halt::Interrupted) => Err(Miss::Stopped("tune was interrupted".into())),
+            Ok(Ok(start)) => Ok(start),
+            Err(Halt::Interrupted) => Err(StartError::Stopped("tune was interrupted".into())),
             _ if self.time_left().is_zero() => Err(out_of_time()),
-            Ok(Err(how)) => Err(Miss::Failed(how)),
-            Err(Halt::Unusable(why)) => Err(Miss::Stopped(why)),
+            Ok(Err(how)) => Err(StartError::Failed(how)),
+            Err(Halt::Unusable(why)) => Err(StartError::Stopped(why)),
         }
     }
 
