@@ -6,12 +6,39 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 from conftest import ROOT, TARGET, clean_environment
 from hooked import free_ports
 
 TOOLS = os.environ.get("WARMLINE_TEST_TOOLS")
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+
+
+def test_the_first_example_prints_what_the_page_shows(tmp_path):
+    (tmp_path / "app.py").write_text(blocks("python")[0])
+    environment = clean_environment(
+        PATH=f"{TARGET}/debug:{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
+        PYTHONPATH=str(ROOT / "python"),
+        WARMLINE_LISTEN="off",
+    )
+
+    def enter(example):
+        command, shown = example.split("\n", 1)
+        printed = subprocess.check_output(
+            command, shell=True, cwd=tmp_path, env=environment, stderr=subprocess.STDOUT, text=True
+        )
+        return shown, printed
+
+    (waterfall, printed), (series, found) = map(enter, blocks("console")[0].split("$ ")[1:])
+    # Times differ from run to run, so a row is compared up to its first figure or bar.
+    for row in re.findall(r"^[ a-z_]+[a-z]", waterfall, re.MULTILINE):
+        assert re.search(f"^{row} ", printed, re.MULTILINE), printed
+    assert found == series
 
 
 @pytest.mark.skipif(not TOOLS, reason="WARMLINE_TEST_TOOLS is unset; run scripts/test")
@@ -25,8 +52,7 @@ def test_the_tutorial_ends_in_a_query_that_prometheus_answers(tmp_path):
 
     configuration = clone / "examples/python-worker/prometheus.yml"
     configuration.write_text(moved(configuration.read_text()))
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    script = moved("".join(block for block in blocks if "docker" not in block))
+    script = moved("".join(block for block in blocks("sh") if "docker" not in block))
 
     environment = clean_environment(
         PATH=f"{TOOLS}/bin:{os.environ['PATH']}",
