@@ -1,4 +1,4 @@
-"""The way to the supervisor.
+"""The connections to the socket of ``warmline run``.
 
 Phase events have a connection of their own, so that they never wait behind metrics. They
 are sent at once. So is a metric line after a quiet moment; the lines that follow it closely
@@ -36,7 +36,7 @@ _SEND_FLAGS = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class _Connection:
-    """Lines to the socket, in order and without waiting. Any thread may use it."""
+    """Sends lines to the socket, in order and without waiting, from any thread."""
 
     def __init__(self, reports_drops: bool) -> None:
         self.lines: list[str] = []
@@ -97,7 +97,7 @@ class _Connection:
                 return
             if isinstance(error, TimeoutError) and error.errno is None:
                 raise  # The program's own, from its signal handler.
-            # No variable, no such sockets on this system, or nobody there. None of it mends.
+            # No variable, no such sockets on this system, or nobody there. None will change.
             self._is_lost = True
             self.dropped += self._unsent.count(b"\n")
             self._unsent.clear()

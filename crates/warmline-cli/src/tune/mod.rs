@@ -1,7 +1,7 @@
 //! `warmline tune`: `bench` in a loop, over the fixes that a start calls for.
 //!
 //! ```text
-//! search ─► trial ─► Testbed::start ─► TimedStart ─► guards, statistics ─► verdicts ─► output
+//! search ─► trial ─► Testbed::start ─► guards, statistics ─► verdicts ─► output
 //! which     one fix  a real start,
 //! is next   in turns or a simulated one
 //! ```

@@ -36,7 +36,7 @@ pub(super) enum StartError {
 
 /// What a trial may spend.
 struct TrialBudget {
-    /// The chance that we accept of finding a gain where there is none.
+    /// The accepted chance of finding a gain where there is none.
     risk: f64,
     /// The time that the trial must leave for later trials and the confirmation.
     reserve: Duration,
@@ -49,8 +49,8 @@ enum TrialOutcome {
     Refused(String),
 }
 
-pub(super) struct Search<'a, L> {
-    testbed: &'a mut L,
+pub(super) struct Search<'a, T> {
+    testbed: &'a mut T,
     has_request: bool,
     /// The start that filled the caches. Only its answers count.
     first: TimedStart,
@@ -66,10 +66,10 @@ pub(super) struct Search<'a, L> {
     notes: Vec<String>,
 }
 
-impl<'a, L: Testbed> Search<'a, L> {
+impl<'a, T: Testbed> Search<'a, T> {
     /// With `can_ask`, there is a `--request` to check a server by.
     pub(super) fn new(
-        testbed: &'a mut L,
+        testbed: &'a mut T,
         first: TimedStart,
         baseline: TimedStart,
         has_request: bool,
