@@ -12,6 +12,21 @@ ROOT = Path(__file__).parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 OURS = ("OTEL_", "WARMLINE_", "TS_", "PYTHONPATH", "PYTHONUNBUFFERED")
 
+#: What a test's own program begins with, to wait for a condition.
+WAITING = """
+import os, time
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+def has_text(name, text):
+    if not os.path.exists(name):
+        return False
+    with open(name) as file:
+        return text in file.read()
+"""
+
 
 def clean_environment(**more):
     return {name: value for name, value in os.environ.items() if not name.startswith(OURS)} | more
@@ -50,7 +65,7 @@ def run(tmp_path):
 
     def run(source, *flags, status=0):
         script = tmp_path / "worker.py"
-        script.write_text("import os, signal, time, warmline\n" + textwrap.dedent(source))
+        script.write_text(f"{WAITING}import signal, warmline\n{textwrap.dedent(source)}")
         finished = Run(tmp_path, flags, [sys.executable, script])
         assert finished.process.returncode == status, finished.process.stderr
         return finished

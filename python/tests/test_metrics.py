@@ -89,8 +89,7 @@ def test_a_stalled_supervisor_blocks_nothing_and_every_line_is_accounted_for(run
             dropped = warmline.dropped()
         finally:
             os.kill(os.getppid(), signal.SIGCONT)
-        while not warmline._link._metrics.is_idle:
-            time.sleep(0.05)
+        wait_for(lambda: warmline._link._metrics.is_idle)
         warmline.dropped()
         print(dropped)
         """,

@@ -60,9 +60,9 @@ def test_four_workers_with_one_killed_while_it_loads(run):
                     warmline.metrics.add_counter("Tensors", 1)
                 all_loading.wait()
                 if rank == 2:
-                    time.sleep(0.5)
+                    time.sleep(0.5)  # The client sends its metrics within 50 ms.
                     os.kill(os.getpid(), signal.SIGKILL)
-                time.sleep(1)
+                wait_for(lambda: has_text("report", "ended in"))
             with warmline.phase("warmup"):
                 for _ in range(500):
                     warmline.metrics.add_counter("Tensors", 1)
@@ -101,8 +101,7 @@ def test_a_worker_that_is_replaced_does_not_fail_the_load(run):
                         os.kill(os.getpid(), signal.SIGKILL)
                 os._exit(0)
             os.wait()
-            while not os.path.exists("report") or "ended in" not in open("report").read():
-                time.sleep(0.05)
+            wait_for(lambda: has_text("report", "ended in"))
     """)
     (load,) = finished.loads
     assert (load["outcome"], [outcome for *_, outcome in steps(load)]) == ("ok", ["error", "ok"])

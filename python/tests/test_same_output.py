@@ -104,8 +104,7 @@ def test_our_own_text_in_a_shared_file_is_not_read_as_the_servers(tmp_path):
     """The warning quotes a tag, and would be warned of in its turn."""
     source = """
         say("late [METRICS]")
-        while "warmline: " not in open("output").read():
-            time.sleep(0.01)
+        wait_for(lambda: has_text("output", "warmline: "))
     """
 
     def scenario(twin):
@@ -118,8 +117,7 @@ def test_our_own_text_in_a_shared_file_is_not_read_as_the_servers(tmp_path):
 def test_a_file_is_read_from_where_the_server_begins_and_after_it_is_emptied(tmp_path):
     source = f"""
         say("x" * 100, '\\n[PHASE]{{"begin":"download"}}')
-        while not os.path.exists("report") or "download" not in open("report").read():
-            time.sleep(0.01)
+        wait_for(lambda: has_text("report", "download"))
         os.truncate(1, 0)
         say('[PHASE]{{"end":"download"}}\\n{READY}')
     """

@@ -14,7 +14,7 @@ import threading
 import time
 
 import pytest
-from conftest import TARGET, clean_environment
+from conftest import TARGET, WAITING, clean_environment
 
 WARMLINE = [str(TARGET / "debug/warmline"), "run", "--listen=off"]
 DESTINATIONS = ["pipe", "file", "terminal", "socket"]
@@ -24,13 +24,12 @@ import os, signal, sys, time
 def say(*words):
     os.write(1, (" ".join(map(str, words)) + "\\n").encode())
 def until(name):
-    while not os.path.exists(name):
-        time.sleep(0.01)
+    wait_for(lambda: os.path.exists(name))
 """
 
 
 def python(source):
-    return [sys.executable, "-c", PRELUDE + textwrap.dedent(source)]
+    return [sys.executable, "-c", WAITING + PRELUDE + textwrap.dedent(source)]
 
 
 def eventually(ask, what="a condition"):

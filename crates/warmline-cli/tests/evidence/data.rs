@@ -94,7 +94,8 @@ os.execv(sys.argv[1], sys.argv[1:])";
     alone.args(["python3", "-I", "-c", bring_up]);
     let address = free_address();
     let port = address.rsplit(':').next().unwrap();
-    let program = format!("{SERVE}{steps}\nready = True; time.sleep(3)").replace("PORT", port);
+    let program =
+        format!("{SERVE}{steps}\nready = True; wait_for_the_report()").replace("PORT", port);
     Some(Scene::new(&program).run_under(alone, &["--ready", &format!("http://{address}/ready")]))
 }
 

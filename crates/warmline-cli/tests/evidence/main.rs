@@ -29,6 +29,12 @@ def burn(seconds):
     while time.time() < end: pass
 def burn_cpu(seconds):
     while time.process_time() < seconds: pass
+def wait_for_the_report():
+    for _ in range(6000):
+        with contextlib.suppress(OSError, IndexError), open("report") as report:
+            if json.load(report)["loads"][0]["outcome"] != "incomplete": return
+        time.sleep(0.02)
+    sys.exit("the load never ended")
 "#;
 
 /// A folder with a Python program in it, which is ready when it ends.
@@ -43,7 +49,7 @@ struct Seen {
 impl Scene {
     fn new(program: &str) -> Self {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let program = format!("{PRELUDE}{program}\nsay(ready=True)\ntime.sleep(0.3)");
+        let program = format!("{PRELUDE}{program}\nsay(ready=True)\nwait_for_the_report()");
         std::fs::write(folder.path().join("server.py"), program).unwrap();
         Self(folder)
     }

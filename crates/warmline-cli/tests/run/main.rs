@@ -23,6 +23,14 @@ use tempfile::TempDir;
 
 use self::namespaces::unshare;
 
+/// `phase` prints a `[PHASE]` line. `wait_for` repeats a command until it succeeds, or gives up.
+const SHELL_PRELUDE: &str = r#"
+phase() { printf '[PHASE]{%s}\n' "$1"; }
+wait_for() {
+    polls=0
+    until "$@"; do [ $((polls += 1)) -lt 6000 ] || exit 99; /bin/sleep 0.02; done
+}"#;
+
 /// A folder to run in, which gets the report and the last scrape.
 struct Scene(TempDir);
 
@@ -56,9 +64,8 @@ impl Scene {
     }
 
     fn around(&self, flags: &[&str], script: &str) -> Command {
-        let prelude = r#"phase() { printf '[PHASE]{%s}\n' "$1"; }"#;
         let mut warmline = self.warmline(flags);
-        warmline.args(["sh", "-c", &format!("{prelude}\n{script}")]);
+        warmline.args(["sh", "-c", &format!("{SHELL_PRELUDE}\n{script}")]);
         warmline
     }
 

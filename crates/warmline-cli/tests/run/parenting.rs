@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use end_to_end::{Running, command};
 
-use crate::{Scene, unshare, until_it_says};
+use crate::{SHELL_PRELUDE, Scene, unshare, until_it_says};
 
 #[test]
 fn input_and_output_pass_byte_for_byte_and_without_delay() {
@@ -71,7 +71,7 @@ fn the_status_is_the_childs() {
 #[test]
 fn signals_are_passed_on_and_a_stop_cancels_the_load() {
     let scene = Scene::new();
-    let script = r#"trap 'echo reloaded' HUP; trap 'exit 7' TERM; phase '"begin":"download"'; while :; do sleep 0.05; done"#;
+    let script = r#"trap 'echo reloaded' HUP; trap 'exit 7' TERM; phase '"begin":"download"'; wait_for false"#;
     let mut running = scene.start(&[], script);
     until_it_says(&mut running, "download");
     running.signal("HUP");
@@ -144,14 +144,18 @@ fn a_full_device_and_a_grandchild_that_holds_the_pipe_stop_nothing() {
 #[ignore = "needs namespaces"]
 fn as_pid_1_it_reaps_orphans() {
     let Some(mut unshare) = unshare(&["--pid", "--kill-child", "--mount-proc"]) else { return };
-    let script = "echo $PPID; orphan=$(sh -c 'sleep 0.1 >/dev/null & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done";
+    let script = format!(
+        "{SHELL_PRELUDE}
+        echo $PPID; orphan=$(sh -c 'tail -f /dev/null >/dev/null & echo $!')
+        kill -KILL $orphan; wait_for [ ! -e /proc/$orphan ]"
+    );
     let run = Running::start(unshare.args([
         env!("CARGO_BIN_EXE_warmline"),
         "run",
         "--",
         "sh",
         "-c",
-        script,
+        &script,
     ]))
     .succeeds();
     assert_eq!(run.stdout(), "1\n");
@@ -160,7 +164,7 @@ fn as_pid_1_it_reaps_orphans() {
 #[test]
 fn a_daemon_that_the_child_leaves_behind_can_still_write() {
     let scene = Scene::new();
-    let run = scene.run(&[], "(until [ -e go ]; do sleep 0.05; done; echo still here) &");
+    let run = scene.run(&[], "(wait_for [ -e go ]; echo still here) &");
     let _scene = scene.with("go", "");
     end_to_end::eventually("the daemon's line", || {
         (run.process.stdout() == "still here\n").then_some(())
@@ -170,15 +174,10 @@ fn a_daemon_that_the_child_leaves_behind_can_still_write() {
 #[test]
 fn output_that_nobody_reads_holds_up_neither_the_report_nor_a_stop() {
     let scene = Scene::new();
-    let script =
-        r#"echo '[PHASE]{"begin":"download"}'; sleep 0.2; head -c 100000 /dev/zero; exit 3"#;
-    let mut run = scene
-        .warmline(&[])
-        .args(["sh", "-c", script])
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
+    let script = r#"phase '"begin":"download"'; wait_for grep -qs download report
+                    head -c 100000 /dev/zero; exit 3"#;
+    let mut run =
+        scene.around(&[], script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let _unread = run.stdout.take();
     end_to_end::eventually("the failure", || {
         scene.read("scrape").contains("outcome=\"error\"").then_some(())

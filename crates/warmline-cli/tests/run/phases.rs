@@ -83,22 +83,25 @@ fn the_probe_has_the_last_word() {
     let (scene, server, ours) =
         (Scene::new(), TcpListener::bind("127.0.0.1:0").unwrap(), free_address());
     let ready = format!("--ready=http://{}/health", server.local_addr().unwrap());
-    let script = r#"phase '"ready":true'; until [ -e done ]; do sleep 0.05; done; exit 1"#;
+    let script = r#"phase '"ready":true'; wait_for [ -e done ]; exit 1"#;
     let mut running = scene.start(&[&ready, "--listen", &ours], script);
-    let answer = |status: &str| {
+    let answer = move |status: &str| {
         let (mut connection, _) = server.accept().unwrap();
-        assert!(connection.read(&mut [0; 1024]).unwrap() > 0);
-        write!(connection, "HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").unwrap();
+        // A probe that has timed out has closed its connection, and asks again.
+        let _ = connection.read(&mut [0; 1024]);
+        let _ = write!(connection, "HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n");
     };
     let status = || get(&format!("http://{ours}/ready")).map(|(status, _)| status);
     answer("503 Loading");
     running
         .until("the line to be read", |_| scene.read("report").contains("readiness").then_some(()));
     assert_eq!(status(), Some(503));
-    while status() != Some(200) && !running.stderr().contains("ready in") {
-        answer("200 OK");
-        std::thread::sleep(std::time::Duration::from_secs(1));
-    }
+    std::thread::spawn(move || {
+        loop {
+            answer("200 OK");
+        }
+    });
+    running.until("/ready to answer 200", |_| (status() == Some(200)).then_some(()));
     let scene = scene.with("done", "");
     let run = scene.finish(running);
     assert_eq!(
@@ -113,10 +116,11 @@ fn the_probe_has_the_last_word() {
 #[cfg(target_os = "linux")]
 #[test]
 fn evidence_covers_the_whole_process_tree() {
-    let script = r#"phase '"begin":"compile"'; until grep -q compile report; do sleep 0.05; done 2>/dev/null
+    let script = r#"phase '"begin":"compile"'; wait_for grep -qs compile report
                     sh -c 'until set -- $(cat /proc/$$/stat); [ $((${14} + ${15})) -ge 100 ]
                            do n=0; while [ $n -lt 20000 ]; do n=$((n + 1)); done; done' & wait
-                    phase '"end":"compile"'; sleep 0.3"#;
+                    phase '"end":"compile"'; phase '"ready":true'
+                    wait_for grep -q '"failure": null' report"#;
     let run = Scene::new().run(&[], script);
     let cpu = run.loads[0]["spans"][2]["attributes"]["cpu_seconds"].as_f64().unwrap();
     assert!((0.9..2.0).contains(&cpu), "a grandchild's one second came out as {cpu}");

@@ -58,7 +58,7 @@ fn outputs(seed: usize, collector: Option<&Collector>) -> Vec<String> {
     let text =
         ENCODINGS[seed % ENCODINGS.len()](if seed.is_multiple_of(2) { &given } else { &unknown });
     let (scene, address) = (Scene::new().with("output", &output_with(&text, seed)), free_address());
-    let script = "cat output; echo said; until [ -e stop ]; do sleep 0.05; done; exit 1";
+    let script = "cat output; echo said; wait_for [ -e stop ]; exit 1";
     let mut warmline = scene.around(&["--listen", &address], script);
     warmline.env("SPLUNK_TOKEN", given).env("OTEL_LOGS_EXPORTER", "none");
     if let Some(collector) = collector {

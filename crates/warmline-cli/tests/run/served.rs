@@ -12,7 +12,7 @@ pub(crate) struct Served {
     pub(crate) running: Running,
     /// The server's address.
     pub(crate) address: String,
-    /// warmline's.
+    /// The address of warmline's own routes.
     pub(crate) ours: String,
 }
 

@@ -49,7 +49,7 @@ fn a_log_that_cannot_be_rotated_keeps_its_archives() {
 #[test]
 fn a_log_folder_that_cannot_be_written_is_used_once_it_can() {
     let scene = Scene::new().with("logs", "a file, which stops root too");
-    let script = format!("until [ ! -f logs ]; do sleep 0.05; done; echo '{METRIC}'; exit 5");
+    let script = format!("wait_for [ ! -f logs ]; echo '{METRIC}'; exit 5");
     let mut running = scene.start(&LOGGING, &script);
     running.until("a warning", |run| run.stderr().contains("logs/ts_metrics.log").then_some(()));
     std::fs::remove_file(scene.0.path().join("logs")).unwrap();

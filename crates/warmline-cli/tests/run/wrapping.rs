@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use end_to_end::{Running, eventually, tools};
 
 use crate::served::{Served, reason};
-use crate::{Scene, until_it_says};
+use crate::{SHELL_PRELUDE, Scene, until_it_says};
 
 const OUTER: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
@@ -137,7 +137,7 @@ fn when_the_child_dies_of_an_interrupt_so_do_we() {
 fn when_we_are_killed_the_child_is_asked_to_stop_and_keeps_its_output() {
     let scene = Scene::new();
     let script = r#"trap 'echo stopping; echo bye >&2; exit' TERM
-                    echo up; while :; do sleep 0.05; done"#;
+                    echo up; wait_for false"#;
     let mut running = scene.start(&[], script);
     until_it_says(&mut running, "up");
     running.signal("KILL");
@@ -149,9 +149,9 @@ fn when_we_are_killed_the_child_is_asked_to_stop_and_keeps_its_output() {
 #[test]
 fn a_daemon_keeps_its_output_with_no_program_on_the_path() {
     let scene = Scene::new();
-    let script = "(until [ -e go ]; do /bin/sleep 0.05; done; echo still here) &";
+    let script = format!("{SHELL_PRELUDE}\n(wait_for [ -e go ]; echo still here) &");
     let mut warmline = scene.warmline(&[]);
-    let run = Running::start(warmline.args(["/bin/sh", "-c", script]).env("PATH", "/nowhere"));
+    let run = Running::start(warmline.args(["/bin/sh", "-c", &script]).env("PATH", "/nowhere"));
     let run = run.succeeds();
     let _scene = scene.with("go", "");
     eventually("the daemon's line", || (run.stdout() == "still here\n").then_some(()));
@@ -189,7 +189,7 @@ fn memory_is_blamed_when_the_cgroup_counts_a_kill_and_only_then() {
         let setup = r#"mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir memory || exit
             echo 'oom_kill 4' | tee memory.events >memory/memory.oom_control; cd - >/dev/null; exec "$@""#;
         let script = format!(
-            r#"phase '"begin":"device_load"'; until grep -q device_load report; do sleep 0.05; done 2>/dev/null; cd /sys/fs/cgroup; {event}; kill -9 $$"#
+            r#"phase '"begin":"device_load"'; wait_for grep -qs device_load report; cd /sys/fs/cgroup; {event}; kill -9 $$"#
         );
         let warmline = scene.around(&[], &script);
         unshare.current_dir(&scene.0).args(["sh", "-c", setup, "sh"]);
