@@ -92,8 +92,9 @@ steps:
     end:
       - 'Model loading took (?<gib>[\d.]+) Gi?B (?:memory )?and (?<seconds>[\d.]+) s'
       - 'Loading model weights took (?<gib>[\d.]+) GB'
-      # On a CPU, no line says that the model has loaded.
+      # On a CPU, no line says that the model has loaded. One of these is the worker's next.
       - &cpu-compiles 'Warming up model for the compilation'
+      - '(?:Explicitly|Auto) set \(\S+\) GiB for KV cache'
   - name: build model
     phase: device_load
     within: load model

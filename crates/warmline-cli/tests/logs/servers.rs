@@ -128,3 +128,17 @@ fn a_prompt_that_quotes_the_vllm_banner_is_no_restart() {
     let prompt = "INFO 03-14 12:00:00 [logger.py:1] prompt: 'my vLLM API server version is old'";
     assert_eq!(summary(&only_load(format!("{VLLM}{prompt}\n"))), VLLM_SUMMARY);
 }
+
+#[test]
+fn vllm_on_a_cpu_finishes_loading_though_it_compiles_nothing() {
+    let load = only_load(
+        "INFO 01-02 10:00:00 [api.py:1] vLLM API server version 0.32.0
+         INFO 01-02 10:00:05 [runner.py:1] Starting to load model example/small...
+         INFO 01-02 10:00:06 [loader.py:1] Loading weights took 1.0 seconds
+         INFO 01-02 10:00:08 [cpu_worker.py:1] Explicitly set (0.19/23.54) GiB for KV cache on node 0.
+         INFO 01-02 10:00:09 [core.py:1] init engine (profile, create kv cache) took 1.0 s
+         INFO 01-02 10:00:10 [api.py:2] Starting vLLM server on http://0.0.0.0:8000
+         INFO:     Application startup complete.\n",
+    );
+    assert_eq!(summary(&load), "example/small ok 10: boot 5, device_load 3, readiness 1, warmup 1");
+}
