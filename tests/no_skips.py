@@ -6,7 +6,9 @@ import pytest
 
 
 def fail_if_skipped(report):
-    if report.skipped and "WARMLINE_TEST_NO_SKIPS" in os.environ:
+    # Other projects' files are no part of a clone, so CI may lack them.
+    lacks_outside_files = "WARMLINE_TEST_OUTSIDE" in str(report.longrepr)
+    if report.skipped and "WARMLINE_TEST_NO_SKIPS" in os.environ and not lacks_outside_files:
         report.outcome = "failed"
         report.longrepr = f"would be skipped: {report.longrepr}"
     return report
