@@ -41,12 +41,12 @@ impl Signs {
 }
 
 impl Candidates {
-    /// `chosen` is the value of `--profile`.
+    /// `chosen` is the value of `--profile`. One that has only fixes leaves the log to be recognised.
     pub(crate) fn new(chosen: Option<&str>) -> Result<Self, Failure> {
-        if let Some(chosen) = chosen {
-            return named(chosen).map(Self::Chosen).map_err(Failure::Unusable);
+        match chosen.map(named).transpose().map_err(Failure::Unusable)? {
+            Some(profile) if !profile.has_only_fixes() => Ok(Self::Chosen(profile)),
+            _ => Ok(Self::BuiltIn),
         }
-        Ok(Self::BuiltIn)
     }
 
     pub(crate) fn recognise(&self, line: &[u8]) -> Option<Arc<Profile>> {
@@ -100,7 +100,8 @@ fn compiled(file: usize) -> Option<Arc<Profile>> {
     COMPILED[file].get_or_init(|| Profile::parse(BUILT_IN[file].yaml).0.map(Arc::new)).clone()
 }
 
-fn named(name_or_file: &str) -> Result<Arc<Profile>, String> {
+/// The built-in profile of this name, or else the one in this file.
+pub(crate) fn named(name_or_file: &str) -> Result<Arc<Profile>, String> {
     if let Some(profile) = built_in::position(name_or_file).and_then(compiled) {
         return Ok(profile);
     }

@@ -14,7 +14,7 @@ mod words;
 
 use std::time::Duration;
 
-pub(crate) use candidates::Candidates;
+pub(crate) use candidates::{Candidates, named};
 pub(crate) use details::Details;
 pub(crate) use marker::{Marker, Name};
 use patterns::Sieve;
@@ -126,7 +126,7 @@ pub(crate) struct Hint {
 
 impl Profile {
     /// Whether the profile is there for `tune` alone, and says nothing of a log.
-    pub(crate) fn has_only_fixes(&self) -> bool {
+    fn has_only_fixes(&self) -> bool {
         let markers = [&self.start, &self.ready, &self.failed, &self.model, &self.causes];
         !self.fixes.is_empty() && self.steps.is_empty() && markers.iter().all(|it| it.is_empty())
     }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::probe::Probe;
 use super::request::Request;
 use crate::Failure;
-use crate::profile::{Candidates, ServerFix};
+use crate::profile::{self, Candidates, ServerFix};
 
 /// The environment variables that set the flags of [`Watched`].
 pub(super) const VARIABLES: [&str; 9] = [
@@ -91,10 +91,7 @@ impl Watched {
             Some(url) => Some(Probe::new(url).map_err(Failure::Unusable)?),
             None => request.as_ref().map(|request| Probe::of_port(request.url.clone())),
         };
-        let profiles = match Candidates::new(self.profile.as_deref())? {
-            Candidates::Chosen(profile) if profile.has_only_fixes() => Candidates::BuiltIn,
-            profiles => profiles,
-        };
+        let profiles = Candidates::new(self.profile.as_deref())?;
         Ok(Plan { probe, request, profiles })
     }
 
@@ -104,10 +101,8 @@ impl Watched {
 
     /// The `fixes` of the built-in profiles, and of a file that `--profile` names.
     pub(crate) fn server_fixes(&self) -> Vec<ServerFix> {
-        let mut fixes = match Candidates::new(self.profile.as_deref()) {
-            Ok(Candidates::Chosen(profile)) => profile.fixes.clone(),
-            _ => Vec::new(),
-        };
+        let chosen = self.profile.as_deref().and_then(|name| profile::named(name).ok());
+        let mut fixes = chosen.map(|profile| profile.fixes.clone()).unwrap_or_default();
         for fix in ServerFix::built_in() {
             if !fixes.iter().any(|own| own.name == fix.name) {
                 fixes.push(fix);

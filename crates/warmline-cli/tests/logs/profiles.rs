@@ -85,3 +85,13 @@ fn report_refuses_a_profile_that_is_unknown_or_faulty() {
         "{faulty:?}"
     );
 }
+
+#[test]
+fn a_profile_with_only_fixes_leaves_the_log_to_be_recognised() {
+    let profile = file(
+        "name: mine\nfixes:\n  - {name: fast, program: vllm, flags: --fast, shortens: boot, risk: none}\n",
+    );
+    let log = include_str!("samples/vllm.log");
+    let loads = loads_with(log, &["--profile", profile.path().to_str().unwrap()]);
+    assert_eq!(summary(&loads[0]), summary(&loads_with(log, &[])[0]));
+}
