@@ -54,11 +54,6 @@ fn entry_point(text: &str) -> Result<Words, String> {
     if words.is_empty() { Err("it is empty".into()) } else { Ok(Words(words)) }
 }
 
-/// `text` as a command's word or a variable's value, where the kubelet expands `$(NAME)` and `$$`.
-fn literal(text: &str) -> String {
-    text.replace("$$", "$$$$").replace("$(", "$$(")
-}
-
 /// One pass over a manifest.
 struct Pass {
     options: Options,

@@ -1,6 +1,7 @@
 //! The address by which `warmline run` can tell what the kubelet's probe does.
 
 use super::manifest::Node;
+use crate::shell::kubelet_literal;
 
 /// The kubelet dials this address, so a server may listen on it alone.
 pub(super) const POD_IP: &str = "K8S_POD_IP";
@@ -37,7 +38,7 @@ fn url_of(probe: &Node, container: &Node) -> Result<String, String> {
     }
     let scheme = http.scalar_at(&["scheme"]).unwrap_or("http").to_ascii_lowercase();
     let path = http.scalar_at(&["path"]).unwrap_or_default();
-    let path = super::literal(path.strip_prefix('/').unwrap_or(path));
+    let path = kubelet_literal(path.strip_prefix('/').unwrap_or(path));
     Ok(format!("{scheme}://{}/{path}", address(http, container)?))
 }
 
@@ -51,7 +52,7 @@ fn address(action: &Node, container: &Node) -> Result<String, String> {
     let number: u16 = number.parse().map_err(undeclared)?;
     let host = match action.scalar_at(&["host"]) {
         Some(host) if host.contains(':') => format!("[{host}]"),
-        Some(host) if !host.is_empty() => super::literal(host),
+        Some(host) if !host.is_empty() => kubelet_literal(host),
         _ => format!("$({POD_IP})"),
     };
     Ok(format!("{host}:{number}"))

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::manifest::Node;
-use super::{literal, probe};
+use super::probe;
 use crate::pod::{DEFAULT_CONTAINER, is_accelerator, is_known_helper};
 use crate::report_lines::{POD_UID_VARIABLE, SWITCH_VARIABLE, WORKLOAD_VARIABLE};
+use crate::shell::kubelet_literal;
 
 /// Of the init container, the volume and the port.
 const NAME: &str = "warmline";
@@ -98,7 +99,9 @@ impl Template<'_> {
         receipt.port = self.can_serve_metrics(&server);
         let mut command = self.prefix(&server, receipt.port);
         if server.items("command").is_empty() {
-            command.extend(self.entry_point(&server, options)?.iter().map(|word| literal(word)));
+            command.extend(
+                self.entry_point(&server, options)?.iter().map(|word| kubelet_literal(word)),
+            );
             receipt.command = true;
         }
         let variables = self.variables(&server);
@@ -341,8 +344,9 @@ impl Template<'_> {
             let source = Node::map([("fieldRef", Node::map([("fieldPath", field.into())]))]);
             Node::map([("name", name.into()), ("valueFrom", source)])
         });
-        let fixed = [(WORKLOAD_VARIABLE, &*literal(self.workload)), (SWITCH_VARIABLE, "on")]
-            .map(|(name, value)| Node::map([("name", name.into()), ("value", value.into())]));
+        let fixed =
+            [(WORKLOAD_VARIABLE, &*kubelet_literal(self.workload)), (SWITCH_VARIABLE, "on")]
+                .map(|(name, value)| Node::map([("name", name.into()), ("value", value.into())]));
         let is_new = |it: &Node| name_of(it).is_some_and(|name| !has_variable(server, name));
         from_pod.into_iter().chain(fixed).filter(is_new).collect()
     }

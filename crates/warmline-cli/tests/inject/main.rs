@@ -135,6 +135,7 @@ fn readiness_is_the_pod_s_own_probe() {
             http(json!({"port": 80, "scheme": "HTTPS", "host": "::1", "path": "a?$(B)"})),
             Ok("https://[::1]:80/a?$$(B)"),
         ),
+        (http(json!({"port": 80, "path": "$$(B)$C"})), Ok("http://$(K8S_POD_IP):80/$$$$(B)$$C")),
         (json!({"readinessProbe": exec, "startupProbe": tcp}), Ok("tcp://$(K8S_POD_IP):81")),
         (
             json!({"readinessProbe": {"tcpSocket": {}}, "ports": [{"containerPort": 82}]}),

@@ -263,7 +263,8 @@ fn private_values<'a>(containers: impl Iterator<Item = &'a api::Container>) -> V
     }
     values.retain(|value| value.len() >= MIN_PRIVATE_BYTES);
     values.sort_by_key(|value| Reverse(value.len()));
-    values.into_iter().map(String::from).collect()
+    // The kubelet turns `$$` into `$` before the server sees a value.
+    values.into_iter().map(|value| value.replace("$$", "$")).collect()
 }
 
 /// The server's program, whose name is the whole cause if it is mistyped.
@@ -300,10 +301,10 @@ mod tests {
     #[test]
     fn a_script_s_values_are_private_and_its_code_is_not() {
         let script = "KEY='first-value' serve --key second-value -H 'Bearer third-value-3' || echo RuntimeError";
-        let server = json!({"name": "server", "command": ["sh", "-c", script], "args": ["--it=fourth-value"]});
+        let server = json!({"name": "server", "command": ["sh", "-c", script], "args": ["--it=fourth$$value"]});
         let pod: api::Pod =
             serde_json::from_value(json!({"spec": {"containers": [server]}})).unwrap();
-        let error = "RuntimeError: first-value second-value third-value-3 fourth-value";
+        let error = "RuntimeError: first-value second-value third-value-3 fourth$value";
         assert_eq!(Pod::from(pod).without_private(error), "RuntimeError: … … … …");
     }
 
