@@ -15,6 +15,8 @@ FOLDER = Path(sys.argv[1])
 
 class Kubelet(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    # As in Go. Otherwise each body waits 40 ms for the acknowledgement of its headers.
+    disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)
