@@ -11,6 +11,7 @@ mod diff;
 mod fixes;
 #[cfg(all(unix, any(test, fuzzing)))]
 pub mod fuzz;
+mod http_client;
 mod inject;
 mod input;
 mod judge;
@@ -25,7 +26,6 @@ mod report;
 mod report_lines;
 #[cfg(unix)]
 mod run;
-#[cfg(unix)]
 mod shell;
 #[cfg(unix)]
 mod stacks;
@@ -108,22 +108,26 @@ fn completions(shell: Shell) -> Result<(), Failure> {
     print(&String::from_utf8_lossy(&script))
 }
 
-fn http_url(text: &str) -> Option<reqwest::Url> {
-    reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+fn http_url(text: &str) -> Option<url::Url> {
+    url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 /// Why a command exits with something other than 0.
 #[derive(Debug)]
 enum Failure {
-    /// It did its work, and has printed what it found.
+    /// The command did its work, and has printed what it found.
     Finding,
-    /// It could not do its work.
+    /// The command could not do its work.
     Unusable(String),
 }
 
-/// Writes to standard output. A reader that has left, such as `head`, is no error.
 fn print(text: &str) -> Result<(), Failure> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+    check_written(std::io::stdout().write_all(text.as_bytes()))
+}
+
+/// A reader of the output that has left, such as `head`, is no error.
+fn check_written(written: std::io::Result<()>) -> Result<(), Failure> {
+    match written {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Failure::Unusable(format!("cannot write the output: {error}")))
         }
@@ -141,7 +145,7 @@ fn count(number: usize, noun: &str) -> String {
 }
 
 pub fn main() -> ExitCode {
-    // For OTLP too, as the Kubernetes and HTTP clients have brought it already.
+    // The HTTP client and kube need this provider, so OTLP uses it too.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let result = match Cli::of_process().command {
         #[cfg(unix)]

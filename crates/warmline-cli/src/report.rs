@@ -3,7 +3,7 @@
 mod perfetto;
 
 use std::collections::HashSet;
-use std::io::{BufWriter, ErrorKind, IsTerminal, Write};
+use std::io::{BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use warmline::__private::text::one_line;
 use warmline::__private::timeline::{Timeline, Times};
 
 use crate::logs::Form;
-use crate::{Failure, count, input, print, say};
+use crate::{Failure, check_written, count, input, print, say};
 
 /// Explain the start-ups in servers' logs, or in reports that warmline wrote.
 ///
@@ -134,7 +134,7 @@ impl Waterfalls {
 fn print_json(report: &Report) -> Result<(), Failure> {
     let mut stdout = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     let written = serde_json::to_writer_pretty(&mut stdout, report).map_err(std::io::Error::from);
-    unless_unread(written.and_then(|()| stdout.flush()))?;
+    check_written(written.and_then(|()| stdout.flush()))?;
     print("\n")
 }
 
@@ -149,17 +149,7 @@ fn print_perfetto(loads: &[Timeline]) -> Result<(), Failure> {
             "the load of {model} has no times; get the log with `kubectl logs --timestamps` or `docker logs -t`"
         )));
     }
-    unless_unread(stdout.write_all(&perfetto::trace(loads)).and_then(|()| stdout.flush()))
-}
-
-/// A reader that has seen enough, as `head`, is no failure.
-fn unless_unread(written: std::io::Result<()>) -> Result<(), Failure> {
-    match written {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Unusable(format!("cannot write the output: {error}")))
-        }
-        _ => Ok(()),
-    }
+    check_written(stdout.write_all(&perfetto::trace(loads)).and_then(|()| stdout.flush()))
 }
 
 pub(crate) fn export(loads: &[Timeline]) -> Result<(), Failure> {

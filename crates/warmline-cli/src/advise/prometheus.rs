@@ -1,14 +1,16 @@
 //! A fleet's starts, from Prometheus's query API.
 
-use std::error::Error;
 use std::time::Duration;
 
-use reqwest::{StatusCode, Url};
+use http::{HeaderMap, StatusCode};
+use http_body_util::BodyExt;
 use serde::Deserialize;
+use url::Url;
 
 use super::Found;
 use super::series::{self, Sample, Starts, TIME};
 use crate::Failure;
+use crate::http_client::{Client, root_cause};
 
 /// A little over Prometheus's own limit for a query, whose error says more than ours.
 const TIMEOUT: Duration = Duration::from_secs(130);
@@ -77,7 +79,9 @@ impl Prometheus {
     /// The samples, and a note for each sign that some are missing.
     fn query(&self) -> Result<(Vec<Sample>, Vec<String>), String> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let (status, body) = runtime.map_err(|error| error.to_string())?.block_on(self.get())?;
+        let runtime = runtime.map_err(|error| error.to_string())?;
+        let reply = runtime.block_on(async { tokio::time::timeout(TIMEOUT, self.get()).await });
+        let (status, body) = reply.map_err(|_| "operation timed out")??;
         match serde_json::from_slice(&body) {
             Ok(Reply::Success { data, warnings, is_partial }) => {
                 let warned = warnings.iter().map(|warning| format!("warned {warning:?}"));
@@ -101,22 +105,18 @@ impl Prometheus {
     }
 
     async fn get(&self) -> Result<(StatusCode, Vec<u8>), String> {
-        let client = reqwest::Client::builder().timeout(TIMEOUT).build().map_err(root_cause)?;
-        let mut response = client.get(self.url.clone()).send().await.map_err(root_cause)?;
+        let client = Client::from_environment().map_err(|error| root_cause(&*error))?;
+        let response = client.send(&self.url, HeaderMap::new(), None).await;
+        let mut response = response.map_err(|error| root_cause(&*error))?;
         let mut body = Vec::new();
-        let broke_off = |error| format!("its answer breaks off: {}", root_cause(error));
-        while let Some(chunk) = response.chunk().await.map_err(broke_off)? {
-            body.extend_from_slice(&chunk);
+        while let Some(frame) = response.frame().await {
+            let frame =
+                frame.map_err(|error| format!("its answer breaks off: {}", root_cause(&error)))?;
+            body.extend_from_slice(&frame.into_data().unwrap_or_default());
             if body.len() > LARGEST_REPLY_MIB << 20 {
                 return Err(format!("its answer is over {LARGEST_REPLY_MIB} MiB; shorten --since"));
             }
         }
         Ok((response.status(), body))
     }
-}
-
-fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.last().map_or_else(|| error.to_string(), ToString::to_string)
 }

@@ -1,6 +1,5 @@
 //! Reading from the API server. Nothing here writes.
 
-use std::error::Error;
 use std::fmt::{self, Debug};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,6 +20,7 @@ use super::record::{Event, Pod};
 use super::target::Target;
 use super::{client, kubeconfig};
 use crate::Failure;
+use crate::http_client::root_cause;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// A pod is large once it is decoded.
@@ -218,11 +218,7 @@ fn explain(error: &kube::Error, address: &str) -> Problem {
             format!("the log-in plug-in failed: {}", String::from_utf8_lossy(&out.stderr).trim())
         }
         kube::Error::Auth(error) => format!("cannot log in to {address}: {error}"),
-        _ => {
-            let causes = std::iter::successors(error.source(), |&cause| cause.source());
-            let cause = causes.last().map_or_else(|| error.to_string(), ToString::to_string);
-            format!("cannot reach the cluster at {address}: {cause}")
-        }
+        _ => format!("cannot reach the cluster at {address}: {}", root_cause(error)),
     };
     let is_passing = match error {
         kube::Error::Api(status) => matches!(status.code, 429 | 502..=504),

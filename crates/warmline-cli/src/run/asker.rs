@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use reqwest::Client;
 use tokio::runtime::Runtime;
 
 use super::request::Request;
 use super::{Watched, http};
+use crate::http_client::Client;
 
 const POLL: Duration = Duration::from_millis(50);
 /// The rest of an answer is read, but not kept.
@@ -25,7 +25,7 @@ impl Asker {
         let cannot = |error: &dyn std::error::Error| format!("cannot send --request: {error}");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| cannot(&error))?;
-        let client = http::client().map_err(|error| cannot(&error))?;
+        let client = http::client().map_err(|error| cannot(&*error))?;
         Ok(Some(Self { runtime, client, request }))
     }
 

@@ -1,28 +1,19 @@
 //! The HTTP client of the probe and the request.
 
-use reqwest::Client;
-use reqwest::redirect::Policy;
+use http::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
+use kube::client::ConfigExt;
+use tower::BoxError;
 
-const MAX_REDIRECTS: usize = 10;
+use crate::http_client::Client;
 
-/// As the kubelet does, this uses no proxy, follows redirects on the same host alone, and trusts
-/// any certificate: it is our own child that answers.
-pub(super) fn client() -> reqwest::Result<Client> {
-    let redirects = Policy::custom(|redirect| {
-        let asked = redirect.previous().first().and_then(|url| url.host_str());
-        if redirect.url().host_str() != asked {
-            redirect.stop()
-        } else if redirect.previous().len() > MAX_REDIRECTS {
-            redirect.error("too many redirects")
-        } else {
-            redirect.follow()
-        }
-    });
-    Client::builder()
-        .no_proxy()
-        .redirect(redirects)
-        .pool_max_idle_per_host(0)
-        .tls_certs_only([])
-        .tls_danger_accept_invalid_certs(true)
-        .build()
+/// As the kubelet does, the client uses no proxy, follows redirects on the same host alone, and
+/// trusts any certificate: it is our own child that answers.
+pub(super) fn client() -> Result<Client, BoxError> {
+    let mut config = kube::Config::new(Uri::default());
+    config.accept_invalid_certs = true;
+    // Otherwise the system's authorities are loaded, while the server waits to be started.
+    config.root_cert = Some(Vec::new());
+    let tls = config.rustls_client_config()?;
+    Ok(Client { tls, proxies: Matcher::builder().build(), stays_on_host: true })
 }

@@ -3,11 +3,14 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use reqwest::{Client, StatusCode, Url};
+use http::{HeaderMap, StatusCode};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
+use url::Url;
 use warmline::__private::console::warn;
 use warmline::__private::sync::lock;
+
+use crate::http_client::Client;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The child is not started until this question is answered.
@@ -111,7 +114,7 @@ impl Probe {
 
     /// As the kubelet does, this takes 200 to 399 for success.
     async fn get(&self, client: &Client) -> Answer {
-        match client.get(self.url.clone()).send().await.map(|reply| reply.status()) {
+        match client.send(&self.url, HeaderMap::new(), None).await.map(|reply| reply.status()) {
             Ok(status) if (200..400).contains(&status.as_u16()) => Answer::Up,
             Ok(status) => Answer::Refused(status),
             Err(_) => Answer::Down,

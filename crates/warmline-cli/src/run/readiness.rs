@@ -1,18 +1,18 @@
 //! Runs the probe and then the request, and tells the supervisor how they went.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reqwest::{Client, StatusCode};
+use http::StatusCode;
 use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
+use tower::BoxError;
 use warmline::__private::console::warn;
 
-use super::http;
 use super::output::Backlog;
 use super::probe::{Probe, pause};
 use super::request::{Failed, Request};
+use crate::http_client::Client;
 use crate::supervisor::Supervisor;
 use crate::supervisor::loads::{IN_FLIGHT, Turn};
 
@@ -32,9 +32,9 @@ pub(super) struct Readiness {
 
 impl Readiness {
     /// Call this before the child starts.
-    pub(super) fn new(probe: Probe, request: Option<Request>) -> Result<Self, Box<dyn Error>> {
+    pub(super) fn new(probe: Probe, request: Option<Request>) -> Result<Self, BoxError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let client = http::client()?;
+        let client = super::http::client()?;
         let is_another_server_up = runtime.block_on(probe.answers_already(&client));
         Ok(Self { runtime, client, probe: Arc::new(probe), request, is_another_server_up })
     }

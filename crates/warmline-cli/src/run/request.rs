@@ -1,14 +1,19 @@
 //! `--request`: a real request to the server. No message here quotes its body, its headers' values
 //! or the answer, as any of them may be private.
 
-use std::error::Error;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, StatusCode, Url};
+use http::StatusCode;
+use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use http_body_util::BodyExt;
+use hyper::body::Bytes;
 use serde_json::Value;
+use tower::BoxError;
+use url::Url;
+
+use crate::http_client::{Client, root_cause};
 
 /// Shorter texts would be found in any message.
 const MIN_PRIVATE_BYTES: usize = 4;
@@ -17,20 +22,14 @@ const MAX_BODY_BYTES: u64 = 64 << 20;
 
 pub(super) enum Failed {
     Status(StatusCode),
-    NoAnswer(reqwest::Error),
+    NoAnswer(BoxError),
 }
 
 impl fmt::Display for Failed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Status(status) => write!(f, "was answered with {status}"),
-            Self::NoAnswer(error) => {
-                let mut cause: &dyn Error = error;
-                while let Some(source) = cause.source() {
-                    cause = source;
-                }
-                write!(f, "got no whole answer: {cause}")
-            }
+            Self::NoAnswer(error) => write!(f, "got no whole answer: {}", root_cause(&**error)),
         }
     }
 }
@@ -38,7 +37,7 @@ impl fmt::Display for Failed {
 pub(super) struct Request {
     pub(super) url: Url,
     headers: HeaderMap,
-    body: Option<Vec<u8>>,
+    body: Option<Bytes>,
 }
 
 impl Request {
@@ -49,7 +48,7 @@ impl Request {
     ) -> Result<Self, String> {
         let url = crate::http_url(url)
             .ok_or("--request: this is not a URL like `http://127.0.0.1:8000/predict`")?;
-        let body = body.map(read_body).transpose()?;
+        let body = body.map(read_body).transpose()?.map(Bytes::from);
         let mut headers = read_headers(headers)?;
         if body.as_deref().and_then(as_json).is_some() {
             headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
@@ -67,17 +66,14 @@ impl Request {
         client: &Client,
         mut read: impl FnMut(&[u8]),
     ) -> Result<(), Failed> {
-        let request = match &self.body {
-            Some(body) => client.post(self.url.clone()).body(body.clone()),
-            None => client.get(self.url.clone()),
-        };
-        let no_answer = |error: reqwest::Error| Failed::NoAnswer(error.without_url());
-        let mut answer = request.headers(self.headers.clone()).send().await.map_err(no_answer)?;
+        let answer = client.send(&self.url, self.headers.clone(), self.body.clone()).await;
+        let mut answer = answer.map_err(Failed::NoAnswer)?;
         if !answer.status().is_success() {
             return Err(Failed::Status(answer.status()));
         }
-        while let Some(chunk) = answer.chunk().await.map_err(no_answer)? {
-            read(&chunk);
+        while let Some(frame) = answer.frame().await {
+            let frame = frame.map_err(|error| Failed::NoAnswer(error.into()))?;
+            read(&frame.into_data().unwrap_or_default());
         }
         Ok(())
     }
