@@ -71,7 +71,7 @@ enum Command {
     Tune(tune::Tune),
     #[cfg(unix)]
     Bench(bench::Bench),
-    Pod(pod::Pod),
+    Pod(pod::PodCommand),
     Inject(inject::Inject),
     Advise(advise::Advise),
     Report(report::ReportCommand),

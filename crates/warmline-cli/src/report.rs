@@ -31,8 +31,8 @@ pub(crate) struct ReportCommand {
     #[arg(default_value = "-", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What to print.
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
     /// The profile to read the server's log by [default: detected]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<String>,
@@ -45,7 +45,7 @@ pub(crate) struct ReportCommand {
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum ReportFormat {
     Text,
     Json,
     Html,
@@ -58,7 +58,7 @@ impl ReportCommand {
         let mut waterfalls = Waterfalls::default();
         let mut has_explained = false;
         let mut on_pause = |loads: &[Load]| {
-            if matches!(self.format, Format::Text) {
+            if matches!(self.format, ReportFormat::Text) {
                 // A failure to write comes up again at the end.
                 let _ = waterfalls.print_early(loads);
             } else if !loads.is_empty() && !std::mem::replace(&mut has_explained, true) {
@@ -71,25 +71,25 @@ impl ReportCommand {
 }
 
 /// Prints the loads, and then exports them if asked.
-pub(crate) fn show(loads: Vec<Load>, format: Format, export: bool) -> Result<(), Failure> {
+pub(crate) fn show(loads: Vec<Load>, format: ReportFormat, export: bool) -> Result<(), Failure> {
     show_after(Waterfalls::default(), loads, format, export)
 }
 
 fn show_after(
     mut printed: Waterfalls,
     loads: Vec<Load>,
-    format: Format,
+    format: ReportFormat,
     exports: bool,
 ) -> Result<(), Failure> {
     let report = Report::of(loads);
     let timelines = || report.loads.iter().map(Load::to_timeline);
     match format {
-        Format::Text => report.loads.iter().try_for_each(|load| printed.print(load))?,
-        Format::Json => print_json(&report)?,
-        Format::Html => {
+        ReportFormat::Text => report.loads.iter().try_for_each(|load| printed.print(load))?,
+        ReportFormat::Json => print_json(&report)?,
+        ReportFormat::Html => {
             print(&page(&Vec::from_iter(timelines().map(|load| (load.into(), Duration::ZERO)))))?;
         }
-        Format::Perfetto => print_perfetto(&Vec::from_iter(timelines()))?,
+        ReportFormat::Perfetto => print_perfetto(&Vec::from_iter(timelines()))?,
     }
     if exports { export(&Vec::from_iter(timelines())) } else { Ok(()) }
 }
@@ -98,17 +98,17 @@ fn show_after(
 #[derive(Default)]
 struct Waterfalls {
     has_printed: bool,
-    /// Those printed while the input was open. A load that comes into doubt is printed again.
-    early: HashSet<Version>,
+    /// The loads printed while the input was open. A load that comes into doubt is printed again.
+    early: HashSet<LoadVersion>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Version {
+struct LoadVersion {
     trace_id: Option<String>,
     is_doubtful: bool,
 }
 
-impl Version {
+impl LoadVersion {
     fn of(load: &Load) -> Self {
         Self { trace_id: load.trace_id.clone(), is_doubtful: !load.doubtful.is_empty() }
     }
@@ -117,12 +117,12 @@ impl Version {
 impl Waterfalls {
     fn print_early(&mut self, loads: &[Load]) -> Result<(), Failure> {
         loads.iter().try_for_each(|load| self.print(load))?;
-        self.early = loads.iter().map(Version::of).collect();
+        self.early = loads.iter().map(LoadVersion::of).collect();
         Ok(())
     }
 
     fn print(&mut self, load: &Load) -> Result<(), Failure> {
-        if self.early.contains(&Version::of(load)) {
+        if self.early.contains(&LoadVersion::of(load)) {
             return Ok(());
         }
         let gap = if std::mem::replace(&mut self.has_printed, true) { "\n" } else { "" };
@@ -130,7 +130,7 @@ impl Waterfalls {
     }
 }
 
-/// Without a second copy of a large report in memory.
+/// Streams the JSON, so that a large report isn't in memory twice.
 fn print_json(report: &Report) -> Result<(), Failure> {
     let mut stdout = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     let written = serde_json::to_writer_pretty(&mut stdout, report).map_err(std::io::Error::from);

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::evidence::{Counts, Evidence, Figure};
+use super::evidence::{Quantile, StartCounts, StartEvidence};
 use super::setting::Setting;
 use super::workload::Workload;
 
-/// With fewer, the next start is the slowest yet more than one time in twenty.
+/// With fewer starts, the next is the slowest yet more than one time in twenty.
 const ENOUGH_STARTS: usize = 20;
 const PROBE_PERIOD: u32 = 5;
 /// Kills alone don't tell how much more time is needed, and too much only delays a hang's restart.
@@ -22,7 +22,7 @@ const DEFAULT_SCALE_DOWN_WAIT: u32 = 300;
 const LONGEST_SCALE_DOWN_WAIT: u32 = 3600;
 const KNATIVE_REQUEST_TIMEOUT: f64 = 300.0;
 
-/// What no start can tell.
+/// The inputs that no start measures, and that flags give.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Assumptions {
     pub(super) before_container: Option<Duration>,
@@ -43,13 +43,13 @@ impl Assumptions {
 }
 
 /// A time, and how it was arrived at.
-struct Reasoned {
+struct Estimate {
     seconds: f64,
     words: String,
     starts: usize,
 }
 
-impl Reasoned {
+impl Estimate {
     fn after(self, wait: Option<f64>) -> Self {
         let Some(wait) = wait else { return self };
         let words = format!("{} + {wait} s before the container", self.words);
@@ -60,10 +60,10 @@ impl Reasoned {
 #[derive(Debug, Serialize)]
 pub(super) struct Advice {
     pub(super) model: String,
-    pub(super) starts: Counts,
+    pub(super) starts: StartCounts,
     pub(super) notes: Vec<String>,
     /// `None` if no start says how long the model needs.
-    pub(super) settings: Option<Settings>,
+    pub(super) settings: Option<AdvisedSettings>,
     #[serde(skip)]
     pub(super) workload: Option<Workload>,
     #[serde(skip)]
@@ -71,7 +71,7 @@ pub(super) struct Advice {
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Settings {
+pub(super) struct AdvisedSettings {
     pub(super) probe_period_seconds: Setting,
     pub(super) probe_failure_threshold: Setting,
     pub(super) progress_deadline_seconds: Setting,
@@ -82,27 +82,27 @@ pub(super) struct Settings {
 }
 
 impl Advice {
-    pub(super) fn new(model: String, evidence: Evidence, assumptions: Assumptions) -> Self {
+    pub(super) fn new(model: String, evidence: StartEvidence, assumptions: Assumptions) -> Self {
         Self {
             model,
             starts: evidence.counts,
             notes: notes(&evidence, assumptions),
-            settings: Settings::new(&evidence, assumptions),
+            settings: AdvisedSettings::new(&evidence, assumptions),
             knows_its_pods: evidence.has_pods || evidence.counts.unstarted > 0,
             workload: evidence.workload,
         }
     }
 }
 
-impl Settings {
-    fn new(evidence: &Evidence, assumptions: Assumptions) -> Option<Self> {
+impl AdvisedSettings {
+    fn new(evidence: &StartEvidence, assumptions: Assumptions) -> Option<Self> {
         let threshold = probe_failure_threshold(evidence)?;
         let allowed = f64::from(threshold.value) * f64::from(PROBE_PERIOD);
         let wait =
             assumptions.given_wait().into_iter().chain(evidence.longest_wait()).reduce(f64::max);
         let words = format!("the probe's {allowed} s");
-        let Reasoned { seconds: longest_start, words: why, starts } =
-            Reasoned { seconds: allowed, words, starts: threshold.starts }.after(wait);
+        let Estimate { seconds: longest_start, words: why, starts } =
+            Estimate { seconds: allowed, words, starts: threshold.starts }.after(wait);
         let deadline = Setting::new(
             longest_start + DEFAULT_READINESS_PERIOD,
             format!("{why} + {DEFAULT_READINESS_PERIOD} s for the readiness probe"),
@@ -139,7 +139,7 @@ impl Settings {
     }
 }
 
-fn probe_failure_threshold(evidence: &Evidence) -> Option<Setting> {
+fn probe_failure_threshold(evidence: &StartEvidence) -> Option<Setting> {
     let margin = if evidence.typical_count() < ENOUGH_STARTS { 2.0 } else { 1.5 };
     let needs = [
         evidence.slowest_ok().map(|time| (margin, time, "the slowest start")),
@@ -147,7 +147,7 @@ fn probe_failure_threshold(evidence: &Evidence) -> Option<Setting> {
     ];
     let (margin, time, which) =
         needs.into_iter().flatten().max_by(|a, b| (a.0 * a.1).total_cmp(&(b.0 * b.1)))?;
-    let Counts { ok, killed, .. } = evidence.counts;
+    let StartCounts { ok, killed, .. } = evidence.counts;
     let threshold = Setting::new(
         margin * time / f64::from(PROBE_PERIOD),
         format!("allows {margin} × {which}, {time} s"),
@@ -162,26 +162,35 @@ fn probe_failure_threshold(evidence: &Evidence) -> Option<Setting> {
 }
 
 /// How long an idle replica must idle to cost as much as waiting for a new one.
-fn break_even(evidence: &Evidence, assumptions: Assumptions) -> Option<Setting> {
-    let (comeback, ratio) = (comeback(evidence, assumptions)?, assumptions.cost_ratio);
-    let reason = format!("{ratio} × the time to get a replica back: {}", comeback.words);
-    Some(Setting::new(ratio * comeback.seconds, reason, comeback.starts))
+fn break_even(evidence: &StartEvidence, assumptions: Assumptions) -> Option<Setting> {
+    let (scale_up_time, ratio) = (scale_up_time(evidence, assumptions)?, assumptions.cost_ratio);
+    let reason = format!("{ratio} × the time to get a replica back: {}", scale_up_time.words);
+    Some(Setting::new(ratio * scale_up_time.seconds, reason, scale_up_time.starts))
 }
 
 /// The p95 from a pod's creation to its readiness.
-fn comeback(evidence: &Evidence, assumptions: Assumptions) -> Option<Reasoned> {
+fn scale_up_time(evidence: &StartEvidence, assumptions: Assumptions) -> Option<Estimate> {
     let given = assumptions.given_wait();
-    if let Some(Figure { seconds, starts }) = evidence.p95_with_waits(given.unwrap_or(0.0)) {
+    if let Some(Quantile { seconds, starts }) = evidence.p95_with_waits(given.unwrap_or(0.0)) {
         let words = format!("p95 {seconds} s, with the wait before the container");
-        return Some(Reasoned { seconds, words, starts });
+        return Some(Estimate { seconds, words, starts });
     }
-    let Figure { seconds, starts } = evidence.p95()?;
-    Some(Reasoned { seconds, words: format!("p95 {seconds} s"), starts }.after(given))
+    let Quantile { seconds, starts } = evidence.p95()?;
+    Some(Estimate { seconds, words: format!("p95 {seconds} s"), starts }.after(given))
 }
 
-fn notes(evidence: &Evidence, assumptions: Assumptions) -> Vec<String> {
-    let Counts {
-        ok, cold, killed, untimed, doubtful, reloads, unstarted, lower_bounds, batch, ..
+fn notes(evidence: &StartEvidence, assumptions: Assumptions) -> Vec<String> {
+    let StartCounts {
+        ok,
+        cold,
+        killed,
+        untimed,
+        doubtful,
+        reloads,
+        unstarted,
+        lower_bounds,
+        batch,
+        ..
     } = evidence.counts;
     let typical = evidence.typical_count();
     let mut notes = Vec::new();
@@ -227,8 +236,8 @@ fn notes(evidence: &Evidence, assumptions: Assumptions) -> Vec<String> {
             notes.push(what.into());
         }
     }
-    let comeback = comeback(evidence, assumptions).map(|time| time.seconds);
-    if comeback > Some(KNATIVE_REQUEST_TIMEOUT) {
+    let scale_up_time = scale_up_time(evidence, assumptions).map(|time| time.seconds);
+    if scale_up_time > Some(KNATIVE_REQUEST_TIMEOUT) {
         notes.push(format!(
             "A request that waits for a start would outlast Knative's default timeout of \
              {KNATIVE_REQUEST_TIMEOUT} s. Do not scale to zero: keep min-scale at 1 or more."
@@ -243,19 +252,19 @@ mod tests {
     use proptest::test_runner::RngSeed;
     use warmline::__private::timeline::Outcome;
 
-    use super::super::start::Start;
+    use super::super::start::MeasuredStart;
     use super::*;
 
-    fn advise(starts: Vec<Start>, before_container: u64) -> Advice {
+    fn advise(starts: Vec<MeasuredStart>, before_container: u64) -> Advice {
         let before_container = Some(Duration::from_secs(before_container));
         Advice::new(
             "m".into(),
-            Evidence::of(starts),
+            StartEvidence::of(starts),
             Assumptions { before_container, cost_ratio: 2.0 },
         )
     }
 
-    fn values(starts: Vec<Start>, before_container: u64) -> [u32; 5] {
+    fn values(starts: Vec<MeasuredStart>, before_container: u64) -> [u32; 5] {
         let settings = advise(starts, before_container).settings.unwrap();
         [
             settings.probe_failure_threshold,
@@ -267,8 +276,8 @@ mod tests {
         .map(|setting| setting.value)
     }
 
-    fn cold(times: &[f64]) -> Vec<Start> {
-        times.iter().map(|&time| Start::of(Outcome::Ok, "miss", time)).collect()
+    fn cold(times: &[f64]) -> Vec<MeasuredStart> {
+        times.iter().map(|&time| MeasuredStart::of(Outcome::Ok, "miss", time)).collect()
     }
 
     #[test]
@@ -295,16 +304,16 @@ mod tests {
 
     #[test]
     fn starts_that_were_all_killed_still_give_a_longer_probe() {
-        let killed = vec![Start::of(Outcome::Cancelled, "unknown", 600.0)];
+        let killed = vec![MeasuredStart::of(Outcome::Cancelled, "unknown", 600.0)];
         assert_eq!(values(killed.clone(), 0), [180, 910, 1200, 1200, 1200]);
         assert!(advise(killed, 0).notes[0].contains("lower bound"));
     }
 
-    fn start() -> impl Strategy<Value = Start> {
+    fn start() -> impl Strategy<Value = MeasuredStart> {
         let outcomes = vec![Outcome::Ok, Outcome::Cancelled, Outcome::Incomplete];
         let (outcome, cache) = (prop::sample::select(outcomes), "hit|miss|unknown");
         (outcome, cache, prop_oneof![0.0..40.0, 0.0..5000.0])
-            .prop_map(|(outcome, cache, time)| Start::of(outcome, &cache, time))
+            .prop_map(|(outcome, cache, time)| MeasuredStart::of(outcome, &cache, time))
     }
 
     proptest! {
@@ -327,7 +336,7 @@ mod tests {
             times in prop::collection::vec(0.0..5000.0, 1..30),
             killed_after in 0.0..5000.0,
         ) {
-            let killed = vec![Start::of(Outcome::Cancelled, "miss", killed_after)];
+            let killed = vec![MeasuredStart::of(Outcome::Cancelled, "miss", killed_after)];
             let (without, with) = (values(cold(&times), 0), values([cold(&times), killed].concat(), 0));
             prop_assert!(without.iter().zip(with).all(|(without, with)| *without <= with));
         }

@@ -6,18 +6,18 @@ use std::time::Duration;
 use serde::Serialize;
 use warmline::__private::timeline::Outcome;
 
-use super::start::{Kind, Start};
+use super::start::{MeasuredStart, StartKind};
 use super::workload::Workload;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub(super) struct Counts {
+pub(super) struct StartCounts {
     pub(super) ok: usize,
     /// Those of `ok` that missed the cache.
     pub(super) cold: usize,
-    /// Stopped from outside, so they would have taken longer.
+    /// Starts that were stopped from outside, and so would have taken longer.
     pub(super) killed: usize,
     pub(super) failed: usize,
-    /// These and the rest are not among the others. Their logs have no times.
+    /// Starts whose logs have no times. From here on, no start is in the counts above.
     pub(super) untimed: usize,
     #[serde(skip_serializing_if = "is_zero")]
     pub(super) doubtful: usize,
@@ -38,35 +38,35 @@ fn is_zero(count: &usize) -> bool {
 
 /// A time, and the number of starts that it was taken from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Figure {
+pub(super) struct Quantile {
     pub(super) seconds: f64,
     pub(super) starts: usize,
 }
 
 /// A container's time, and the wait before it.
 #[derive(Clone, Copy, Debug)]
-struct Times {
+struct StartTimes {
     seconds: f64,
     wait: Option<f64>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Evidence {
-    ok: Vec<Times>,
-    cold: Vec<Times>,
-    killed: Vec<Times>,
-    pub(super) counts: Counts,
+pub(super) struct StartEvidence {
+    ok: Vec<StartTimes>,
+    cold: Vec<StartTimes>,
+    killed: Vec<StartTimes>,
+    pub(super) counts: StartCounts,
     /// Whether any start was measured from its pod's creation.
     pub(super) has_pods: bool,
-    /// That of the last start that names one.
+    /// The workload of the last start that names one.
     pub(super) workload: Option<Workload>,
 }
 
-impl Evidence {
-    pub(super) fn of(mut starts: Vec<Start>) -> Self {
+impl StartEvidence {
+    pub(super) fn of(mut starts: Vec<MeasuredStart>) -> Self {
         let workload = starts.iter().rev().find_map(|start| start.workload.clone());
         // A report that was saved during a start and again after it has that start twice.
-        let progress = |start: &Start| {
+        let progress = |start: &MeasuredStart| {
             (start.outcome != Outcome::Incomplete, start.seconds.and_then(whole_millis))
         };
         starts.sort_by_key(|start| std::cmp::Reverse(progress(start)));
@@ -81,19 +81,19 @@ impl Evidence {
         evidence
     }
 
-    fn add(&mut self, start: &Start) {
+    fn add(&mut self, start: &MeasuredStart) {
         let cut = |seconds| whole_millis(seconds).map(|millis| millis as f64 / 1e3);
         match (start.kind, start.outcome, start.seconds.and_then(cut)) {
-            (Kind::Doubtful, ..) => self.counts.doubtful += 1,
-            (Kind::Reload, ..) => self.counts.reloads += 1,
+            (StartKind::Doubtful, ..) => self.counts.doubtful += 1,
+            (StartKind::Reload, ..) => self.counts.reloads += 1,
             (_, Outcome::Error | Outcome::Panic, _) => self.counts.failed += 1,
-            (Kind::LowerBound, ..) => self.counts.lower_bounds += 1,
-            (Kind::Batch, ..) => self.counts.batch += 1,
-            (Kind::Pod, _, None) => self.counts.unstarted += 1,
-            (Kind::Process, _, None) => self.counts.untimed += 1,
+            (StartKind::LowerBound, ..) => self.counts.lower_bounds += 1,
+            (StartKind::Batch, ..) => self.counts.batch += 1,
+            (StartKind::Pod, _, None) => self.counts.unstarted += 1,
+            (StartKind::Process, _, None) => self.counts.untimed += 1,
             (kind, outcome, Some(seconds)) => {
-                self.has_pods |= kind == Kind::Pod;
-                let times = Times { seconds, wait: start.wait.and_then(cut) };
+                self.has_pods |= kind == StartKind::Pod;
+                let times = StartTimes { seconds, wait: start.wait.and_then(cut) };
                 if outcome != Outcome::Ok {
                     return self.killed.push(times);
                 }
@@ -106,7 +106,7 @@ impl Evidence {
     }
 
     /// The starts that are like a new pod's: the cold ones, if any is known to be.
-    fn typical(&self) -> &[Times] {
+    fn typical(&self) -> &[StartTimes] {
         if self.cold.is_empty() { &self.ok } else { &self.cold }
     }
 
@@ -126,27 +126,27 @@ impl Evidence {
         self.ok.iter().chain(&self.killed).filter_map(|times| times.wait).reduce(f64::max)
     }
 
-    /// Of the containers' own times.
-    pub(super) fn p95(&self) -> Option<Figure> {
+    /// The p95 of the containers' own times.
+    pub(super) fn p95(&self) -> Option<Quantile> {
         self.p95_of(|times| times.seconds)
     }
 
-    /// With each start's wait, or the longest where its own is unknown. None is below `least_wait`.
-    pub(super) fn p95_with_waits(&self, least_wait: f64) -> Option<Figure> {
+    /// The p95 with each start's wait, of at least `least_wait`. An unknown wait is the longest.
+    pub(super) fn p95_with_waits(&self, least_wait: f64) -> Option<Quantile> {
         let longest = self.longest_wait()?;
         self.p95_of(|times| times.seconds + times.wait.unwrap_or(longest).max(least_wait))
     }
 
-    /// A killed start's time is only a lower bound, so it may raise this and never lower it.
-    fn p95_of(&self, time: impl Fn(&Times) -> f64) -> Option<Figure> {
+    /// A killed start's time is only a lower bound, so it may raise the p95 and never lower it.
+    fn p95_of(&self, time: impl Fn(&StartTimes) -> f64) -> Option<Quantile> {
         let mut times: Vec<_> = self.typical().iter().map(&time).collect();
         let of_survivors = quantile(&mut times, 0.95).unwrap_or_default();
         times.extend(self.killed.iter().map(&time).filter(|&time| time >= of_survivors));
-        Some(Figure { seconds: quantile(&mut times, 0.95)?, starts: times.len() })
+        Some(Quantile { seconds: quantile(&mut times, 0.95)?, starts: times.len() })
     }
 }
 
-/// A report has microseconds and a gauge nanoseconds. Cut to this, they are equal.
+/// A report has microseconds and a gauge nanoseconds. Cut to milliseconds, they are equal.
 fn whole_millis(seconds: f64) -> Option<u128> {
     Duration::try_from_secs_f64(seconds).ok().map(|time| time.as_millis())
 }
@@ -163,30 +163,38 @@ fn quantile(times: &mut [f64], share: f64) -> Option<f64> {
 mod tests {
     use super::*;
 
-    fn p95_with(others: &[Start]) -> Figure {
-        let cold = [200.0, 40.0, 100.0, 50.0].map(|time| Start::of(Outcome::Ok, "miss", time));
-        Evidence::of([&cold, others].concat()).p95().unwrap()
+    fn p95_with(others: &[MeasuredStart]) -> Quantile {
+        let cold =
+            [200.0, 40.0, 100.0, 50.0].map(|time| MeasuredStart::of(Outcome::Ok, "miss", time));
+        StartEvidence::of([&cold, others].concat()).p95().unwrap()
     }
 
     #[test]
     fn warm_and_failed_starts_do_not_move_the_p95_of_cold_ones() {
-        let others = [Start::of(Outcome::Ok, "hit", 5.0), Start::of(Outcome::Error, "miss", 900.0)];
-        assert_eq!(p95_with(&others), Figure { seconds: 185.0, starts: 4 });
+        let others = [
+            MeasuredStart::of(Outcome::Ok, "hit", 5.0),
+            MeasuredStart::of(Outcome::Error, "miss", 900.0),
+        ];
+        assert_eq!(p95_with(&others), Quantile { seconds: 185.0, starts: 4 });
     }
 
     #[test]
     fn a_killed_start_counts_only_where_it_raises_the_p95() {
-        let killed_after = |time| p95_with(&[Start::of(Outcome::Cancelled, "unknown", time)]);
-        assert_eq!(killed_after(3.0), Figure { seconds: 185.0, starts: 4 });
-        assert_eq!(killed_after(300.0), Figure { seconds: 280.0, starts: 5 });
+        let killed_after =
+            |time| p95_with(&[MeasuredStart::of(Outcome::Cancelled, "unknown", time)]);
+        assert_eq!(killed_after(3.0), Quantile { seconds: 185.0, starts: 4 });
+        assert_eq!(killed_after(300.0), Quantile { seconds: 280.0, starts: 5 });
     }
 
     #[test]
     fn a_start_that_is_reported_twice_counts_once_as_it_ended() {
-        let seen =
-            |outcome, time| Start { trace_id: Some("a".into()), ..Start::of(outcome, "hit", time) };
-        let evidence = Evidence::of(vec![seen(Outcome::Incomplete, 4.0), seen(Outcome::Ok, 9.0)]);
-        assert_eq!(evidence.counts, Counts { ok: 1, ..Counts::default() });
+        let seen = |outcome, time| MeasuredStart {
+            trace_id: Some("a".into()),
+            ..MeasuredStart::of(outcome, "hit", time)
+        };
+        let evidence =
+            StartEvidence::of(vec![seen(Outcome::Incomplete, 4.0), seen(Outcome::Ok, 9.0)]);
+        assert_eq!(evidence.counts, StartCounts { ok: 1, ..StartCounts::default() });
         assert_eq!(evidence.slowest_ok(), Some(9.0));
     }
 }

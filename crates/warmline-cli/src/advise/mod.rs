@@ -19,14 +19,14 @@ use serde_json::json;
 use warmline::__private::text::one_line;
 
 use self::advice::{Advice, Assumptions};
-use self::evidence::Evidence;
-use self::patches::Target;
+use self::evidence::StartEvidence;
+use self::patches::PatchTarget;
 use self::prometheus::Prometheus;
-use self::start::Start;
+use self::start::MeasuredStart;
 pub(crate) use self::workload::Workload;
 use crate::{Failure, input, print};
 
-/// The counts beside each model are complete.
+/// Further notes are dropped, as the counts beside each model are complete.
 const MAX_NOTES_ON_STARTS: usize = 10;
 
 /// Work out probe and autoscaler settings from measured starts.
@@ -63,13 +63,13 @@ pub(crate) struct Advise {
     cost_ratio: f64,
     /// `yaml` gives patches for Kubernetes.
     #[arg(short = 'o', long, visible_alias = "output", value_enum, default_value = "text")]
-    format: Format,
+    format: AdviceFormat,
     #[command(flatten)]
-    target: Target,
+    target: PatchTarget,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Format {
+enum AdviceFormat {
     Text,
     Json,
     Yaml,
@@ -82,11 +82,11 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 
 impl Advise {
     pub(crate) fn run(self) -> Result<(), Failure> {
-        let Found { starts, notes, why_none } = match &self.prometheus {
+        let FoundStarts { starts, notes, why_none } = match &self.prometheus {
             Some(url) => Prometheus::at(url)?.starts(self.since)?,
             None => in_files(&self.files, self.profile.as_deref())?,
         };
-        let mut by_model: BTreeMap<String, Vec<Start>> = BTreeMap::new();
+        let mut by_model: BTreeMap<String, Vec<MeasuredStart>> = BTreeMap::new();
         for start in starts {
             by_model.entry(start.model.clone()).or_default().push(start);
         }
@@ -103,15 +103,15 @@ impl Advise {
 
         let assumptions =
             Assumptions { before_container: self.before_container, cost_ratio: self.cost_ratio };
-        let advise = |(model, starts)| Advice::new(model, Evidence::of(starts), assumptions);
+        let advise = |(model, starts)| Advice::new(model, StartEvidence::of(starts), assumptions);
         let models: Vec<_> = by_model.into_iter().map(advise).collect();
         let notes: Vec<_> = notes.into_iter().chain(assumptions.note(&models)).collect();
         print(&match self.format {
-            Format::Text => text::render(&models, &notes),
-            Format::Json => {
+            AdviceFormat::Text => text::render(&models, &notes),
+            AdviceFormat::Json => {
                 format!("{:#}\n", json!({"format": 1, "notes": notes, "models": models}))
             }
-            Format::Yaml => patches::render(&models, &notes, &self.target)?,
+            AdviceFormat::Yaml => patches::render(&models, &notes, &self.target)?,
         })?;
         match models.iter().any(|advice| advice.settings.is_some()) {
             true => Ok(()),
@@ -120,15 +120,15 @@ impl Advise {
     }
 }
 
-/// What a source of starts has.
-struct Found {
-    starts: Vec<Start>,
+/// The starts in files or in Prometheus.
+struct FoundStarts {
+    starts: Vec<MeasuredStart>,
     notes: Vec<String>,
     /// What to say if there are no starts.
     why_none: String,
 }
 
-fn in_files(files: &[PathBuf], profile: Option<&str>) -> Result<Found, Failure> {
+fn in_files(files: &[PathBuf], profile: Option<&str>) -> Result<FoundStarts, Failure> {
     let loads = input::loads_in(files, profile)?;
     let mut notes = Vec::new();
     for load in &loads {
@@ -144,8 +144,8 @@ fn in_files(files: &[PathBuf], profile: Option<&str>) -> Result<Found, Failure> 
             }
         }
     }
-    let starts = loads.into_iter().flat_map(Start::all_in).collect();
-    Ok(Found { starts, notes, why_none: "no load found".into() })
+    let starts = loads.into_iter().flat_map(MeasuredStart::all_in).collect();
+    Ok(FoundStarts { starts, notes, why_none: "no load found".into() })
 }
 
 fn no_advice(why: &str) -> Failure {

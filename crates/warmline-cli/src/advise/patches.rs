@@ -1,9 +1,8 @@
-//! Advice as patches for Kubernetes objects. They are written as text, to keep each reason beside
-//! its value.
+//! Advice as patches for Kubernetes objects, written as text to keep each reason beside its value.
 
 use std::collections::HashMap;
 
-use super::advice::{Advice, Settings};
+use super::advice::{Advice, AdvisedSettings};
 use super::setting::Setting;
 use super::text::headline;
 use super::workload::{DEPLOYMENT, UNPATCHABLE, Workload};
@@ -19,7 +18,7 @@ pub(super) enum Autoscaler {
 
 /// What the patches are to be applied to.
 #[derive(Debug, clap::Args)]
-pub(super) struct Target {
+pub(super) struct PatchTarget {
     /// The autoscaler that the YAML is for.
     #[arg(long, value_enum, default_value = "hpa")]
     autoscaler: Autoscaler,
@@ -31,10 +30,10 @@ pub(super) struct Target {
     namespace: Option<String>,
 }
 
-impl Target {
+impl PatchTarget {
     fn workload_of(&self, advice: &Advice) -> Result<Workload, Failure> {
         let workload = match (self.workload.clone(), advice.workload.clone()) {
-            // With no container given, it has the workload's name.
+            // With no container given, `given.container` is the workload's name.
             (Some(given), Some(seen))
                 if [&seen.container, &given.name].contains(&&given.container) =>
             {
@@ -58,7 +57,7 @@ impl Target {
 pub(super) fn render(
     models: &[Advice],
     notes: &[String],
-    target: &Target,
+    target: &PatchTarget,
 ) -> Result<String, Failure> {
     let mut preface = vec!["Patches for objects that exist, from `warmline advise`.".to_owned()];
     preface.extend_from_slice(notes);
@@ -93,14 +92,14 @@ pub(super) fn render(
     Ok(preface + &documents.join("---\n"))
 }
 
-fn kubectl_patch(workload: &Workload, target: &Target) -> String {
+fn kubectl_patch(workload: &Workload, target: &PatchTarget) -> String {
     let namespace = target.namespace.as_ref().or(workload.namespace.as_ref());
     let namespace = namespace.map(|name| format!(" -n {name}")).unwrap_or_default();
     let kind = workload.kind.to_ascii_lowercase();
     format!("kubectl patch {kind}/{}{namespace} --patch-file FILE", workload.name)
 }
 
-fn pod_template(workload: &Workload, settings: &Settings) -> String {
+fn pod_template(workload: &Workload, settings: &AdvisedSettings) -> String {
     let mut patch = Patch::of("apps/v1", workload.kind, workload);
     if workload.kind == DEPLOYMENT {
         patch = patch.number("progressDeadlineSeconds", &settings.progress_deadline_seconds);
@@ -127,11 +126,11 @@ fn pod_template(workload: &Workload, settings: &Settings) -> String {
         .text
 }
 
-fn hpa(workload: &Workload, settings: &Settings) -> String {
+fn hpa(workload: &Workload, settings: &AdvisedSettings) -> String {
     Patch::of("autoscaling/v2", "HorizontalPodAutoscaler", workload).scale_down(settings).text
 }
 
-fn keda(workload: &Workload, settings: &Settings) -> String {
+fn keda(workload: &Workload, settings: &AdvisedSettings) -> String {
     Patch::of("keda.sh/v1alpha1", "ScaledObject", workload)
         .number("cooldownPeriod", &settings.keda_cooldown_seconds)
         .under(&["advanced", "horizontalPodAutoscalerConfig"])
@@ -139,7 +138,7 @@ fn keda(workload: &Workload, settings: &Settings) -> String {
         .text
 }
 
-fn knative(workload: &Workload, settings: &Settings) -> String {
+fn knative(workload: &Workload, settings: &AdvisedSettings) -> String {
     let delay = &settings.knative_scale_down_delay_seconds;
     let retention = &settings.knative_retention_seconds;
     Patch::of("serving.knative.dev/v1", "Service", workload)
@@ -150,7 +149,7 @@ fn knative(workload: &Workload, settings: &Settings) -> String {
         .text
 }
 
-/// A YAML document that is written downwards and inwards.
+/// A YAML document that is written line by line, each key inside the last.
 struct Patch {
     text: String,
     depth: usize,
@@ -193,7 +192,7 @@ impl Patch {
         self.line(&format!("# {}", setting.explanation()))
     }
 
-    fn scale_down(self, settings: &Settings) -> Self {
+    fn scale_down(self, settings: &AdvisedSettings) -> Self {
         self.under(&["behavior", "scaleDown"])
             .number("stabilizationWindowSeconds", &settings.scale_down_window_seconds)
     }

@@ -7,8 +7,8 @@ use http_body_util::BodyExt;
 use serde::Deserialize;
 use url::Url;
 
-use super::Found;
-use super::series::{self, Sample, Starts, TIME};
+use super::FoundStarts;
+use super::series::{self, InstantSample, QueriedStarts, TIME};
 use crate::Failure;
 use crate::http_client::{Client, root_cause};
 
@@ -18,7 +18,7 @@ const LARGEST_REPLY_MIB: usize = 64;
 
 pub(super) struct Prometheus {
     url: Url,
-    /// Without the password and parameters that the URL may have.
+    /// The URL for messages, without its password and parameters.
     shown: String,
 }
 
@@ -40,7 +40,7 @@ enum Reply {
 
 #[derive(Deserialize)]
 struct Vector {
-    result: Vec<Sample>,
+    result: Vec<InstantSample>,
 }
 
 impl Prometheus {
@@ -54,13 +54,13 @@ impl Prometheus {
     }
 
     /// The starts that ended within `since`.
-    pub(super) fn starts(mut self, since: Duration) -> Result<Found, Failure> {
+    pub(super) fn starts(mut self, since: Duration) -> Result<FoundStarts, Failure> {
         self.url.query_pairs_mut().append_pair("query", &series::query(since.as_secs()));
         let (samples, mut notes) = self.query().map_err(|why| {
             Failure::Unusable(format!("cannot query Prometheus at {}: {why}", self.shown))
         })?;
 
-        let Starts { starts, series, unlabelled } = series::starts(&samples);
+        let QueriedStarts { starts, series, unlabelled } = series::starts(&samples);
         if unlabelled > 0 {
             notes.push(format!(
                 "{unlabelled} of {series} series of {TIME} are left out, as they lack a model, an \
@@ -73,11 +73,11 @@ impl Prometheus {
             self.shown,
             humantime::format_duration(since)
         );
-        Ok(Found { starts, notes, why_none })
+        Ok(FoundStarts { starts, notes, why_none })
     }
 
     /// The samples, and a note for each sign that some are missing.
-    fn query(&self) -> Result<(Vec<Sample>, Vec<String>), String> {
+    fn query(&self) -> Result<(Vec<InstantSample>, Vec<String>), String> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| error.to_string())?;
         let reply = runtime.block_on(async { tokio::time::timeout(TIMEOUT, self.get()).await });

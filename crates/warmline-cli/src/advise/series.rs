@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use warmline::__private::timeline::{Outcome, UNATTRIBUTED};
 
-use super::start::{COMPILE, COMPILING_WHEN_COLD, Kind, Parts, Start};
+use super::start::{COMPILE, COMPILING_WHEN_COLD, MeasuredStart, PodTimes, StartKind};
 use crate::pod::RESTART;
 
 pub(super) const TIME: &str = "model_load_recent_time_seconds";
@@ -16,14 +16,14 @@ const END: &str = "model_load_recent_end_timestamp_seconds";
 const SLACK: f64 = 30.0;
 
 #[derive(Deserialize)]
-pub(super) struct Sample {
+pub(super) struct InstantSample {
     metric: HashMap<String, String>,
     value: (f64, String),
 }
 
 /// The starts in an answer.
-pub(super) struct Starts {
-    pub(super) starts: Vec<Start>,
+pub(super) struct QueriedStarts {
+    pub(super) starts: Vec<MeasuredStart>,
     /// The series of [`TIME`], and those of them that lack a label that we need.
     pub(super) series: usize,
     pub(super) unlabelled: usize,
@@ -31,11 +31,11 @@ pub(super) struct Starts {
 
 /// One reading of a pod's start. A watcher that restarts may read it again, from a poorer log.
 #[derive(Default)]
-struct Reading<'a> {
-    end: Option<&'a Sample>,
+struct PodGauges<'a> {
+    end: Option<&'a InstantSample>,
     total: Option<f64>,
     unattributed: Option<f64>,
-    parts: Parts,
+    parts: PodTimes,
 }
 
 /// Each series but a load's time has a label `part`, which says what it is.
@@ -67,21 +67,21 @@ pub(super) fn query(seconds: u64) -> String {
     .join(" or ")
 }
 
-pub(super) fn starts(samples: &[Sample]) -> Starts {
-    let pods = pod_readings(samples);
+pub(super) fn starts(samples: &[InstantSample]) -> QueriedStarts {
+    let pods = pod_gauges(samples);
     let mut load_ends: HashMap<_, Vec<_>> = HashMap::new();
     for end in samples.iter().filter(|sample| sample.label("part") == Some("load_end")) {
         load_ends.entry(end.label("trace_id")).or_default().push(end);
     }
 
-    let mut found = Starts { starts: Vec::new(), series: 0, unlabelled: 0 };
+    let mut found = QueriedStarts { starts: Vec::new(), series: 0, unlabelled: 0 };
     for sample in samples.iter().filter(|sample| sample.label("part").is_none()) {
         found.series += 1;
         let mut ends = load_ends.get(&sample.label("trace_id")).into_iter().flatten();
         let kind = match sample.label("kind") {
-            Some("reload") => Kind::Reload,
-            Some("doubtful") => Kind::Doubtful,
-            _ => Kind::Process,
+            Some("reload") => StartKind::Reload,
+            Some("doubtful") => StartKind::Doubtful,
+            _ => StartKind::Process,
         };
         match sample.start(kind, sample.number()) {
             None => found.unlabelled += 1,
@@ -90,7 +90,7 @@ pub(super) fn starts(samples: &[Sample]) -> Starts {
         }
     }
     for pod in pods {
-        let kind = if pod.total.is_some() { Kind::Pod } else { Kind::Doubtful };
+        let kind = if pod.total.is_some() { StartKind::Pod } else { StartKind::Doubtful };
         if let Some(start) = pod.end.and_then(|end| end.start(kind, pod.total)) {
             found.starts.extend(start.divide(pod.parts));
         }
@@ -101,15 +101,15 @@ pub(super) fn starts(samples: &[Sample]) -> Starts {
 
 /// Calls the starts that compiled cold. The phase also has what every start does, such as capturing
 /// graphs, and its gauge has no steps. So only the time beyond the model's least counts.
-fn mark_compiled(starts: &mut [Start], samples: &[Sample]) {
+fn mark_compiled(starts: &mut [MeasuredStart], samples: &[InstantSample]) {
     let compiles = samples.iter().filter(|sample| sample.label("part") == Some("compile"));
     let compiles: HashMap<_, _> =
         compiles.filter_map(|it| Some((it.label("trace_id")?, it.number()?))).collect();
-    let compiling = |start: &Start| {
+    let compiling = |start: &MeasuredStart| {
         start.trace_id.as_deref().and_then(|id| compiles.get(id)).copied().unwrap_or(0.0)
     };
-    let is_timed = |start: &Start| {
-        start.outcome == Outcome::Ok && matches!(start.kind, Kind::Process | Kind::Pod)
+    let is_timed = |start: &MeasuredStart| {
+        start.outcome == Outcome::Ok && matches!(start.kind, StartKind::Process | StartKind::Pod)
     };
     let mut least = HashMap::new();
     for start in starts.iter().filter(|start| is_timed(start)) {
@@ -125,8 +125,8 @@ fn mark_compiled(starts: &mut [Start], samples: &[Sample]) {
 }
 
 /// The latest and then the fullest reading of each pod's start.
-fn pod_readings(samples: &[Sample]) -> Vec<Reading<'_>> {
-    let mut by_trace: BTreeMap<_, BTreeMap<_, Reading<'_>>> = BTreeMap::new();
+fn pod_gauges(samples: &[InstantSample]) -> Vec<PodGauges<'_>> {
+    let mut by_trace: BTreeMap<_, BTreeMap<_, PodGauges<'_>>> = BTreeMap::new();
     for sample in samples {
         let Some(part) =
             sample.label("part").filter(|part| !["load_end", "compile"].contains(part))
@@ -134,23 +134,24 @@ fn pod_readings(samples: &[Sample]) -> Vec<Reading<'_>> {
             continue;
         };
         let by_model = by_trace.entry(sample.label("trace_id")).or_default();
-        let reading = by_model.entry(sample.label("model")).or_default();
+        let gauges = by_model.entry(sample.label("model")).or_default();
         match (part, sample.label("attempt").or(sample.label("phase"))) {
             // A pod that came out of a crash loop has that failure's series too, which ended earlier.
-            ("end", _) if reading.end.is_some_and(|end| end.number() > sample.number()) => {}
-            ("end", _) => reading.end = Some(sample),
-            ("total", _) if reading.total > sample.number() => {}
-            ("total", _) => reading.total = sample.number(),
-            ("container", Some("killed")) => reading.parts.killed_attempt = sample.number(),
-            ("container", _) => reading.parts.container = sample.number(),
-            ("phase", Some(RESTART)) => reading.parts.restart = sample.number(),
-            _ => reading.unattributed = sample.number(),
+            ("end", _) if gauges.end.is_some_and(|end| end.number() > sample.number()) => {}
+            ("end", _) => gauges.end = Some(sample),
+            ("total", _) if gauges.total > sample.number() => {}
+            ("total", _) => gauges.total = sample.number(),
+            ("container", Some("killed")) => gauges.parts.killed_attempt = sample.number(),
+            ("container", _) => gauges.parts.container = sample.number(),
+            ("phase", Some(RESTART)) => gauges.parts.restart = sample.number(),
+            _ => gauges.unattributed = sample.number(),
         }
     }
-    let unexplained = |reading: &Reading<'_>| reading.unattributed.unwrap_or(f64::INFINITY);
-    let ended = |reading: &Reading<'_>| reading.end.and_then(Sample::number).unwrap_or(0.0).floor();
-    let readings = by_trace.into_values().map(BTreeMap::into_values);
-    readings
+    let unexplained = |gauges: &PodGauges<'_>| gauges.unattributed.unwrap_or(f64::INFINITY);
+    let ended =
+        |gauges: &PodGauges<'_>| gauges.end.and_then(InstantSample::number).unwrap_or(0.0).floor();
+    let candidates = by_trace.into_values().map(BTreeMap::into_values);
+    candidates
         .filter_map(|all| {
             all.min_by(|a, b| {
                 ended(b).total_cmp(&ended(a)).then(unexplained(a).total_cmp(&unexplained(b)))
@@ -159,9 +160,9 @@ fn pod_readings(samples: &[Sample]) -> Vec<Reading<'_>> {
         .collect()
 }
 
-impl Reading<'_> {
+impl PodGauges<'_> {
     /// Whether a server's own load is this start again: one of this pod or model that ended in it.
-    fn contains(&self, load_end: &Sample) -> bool {
+    fn contains(&self, load_end: &InstantSample) -> bool {
         let Some(end) = self.end else { return false };
         let (Some(total), Some(ended), Some(load_ended)) =
             (self.total, end.number(), load_end.number())
@@ -177,7 +178,7 @@ impl Reading<'_> {
     }
 }
 
-impl Sample {
+impl InstantSample {
     fn label(&self, name: &str) -> Option<&str> {
         self.metric.get(name).map(String::as_str)
     }
@@ -186,10 +187,10 @@ impl Sample {
         self.value.1.parse().ok()
     }
 
-    fn start(&self, kind: Kind, seconds: Option<f64>) -> Option<Start> {
+    fn start(&self, kind: StartKind, seconds: Option<f64>) -> Option<MeasuredStart> {
         let outcome: Result<_, serde::de::value::Error> =
             Outcome::deserialize(self.label("outcome")?.into_deserializer());
-        Some(Start {
+        Some(MeasuredStart {
             model: self.label("model")?.into(),
             outcome: outcome.ok()?,
             cache: self.label("cache").unwrap_or_default().into(),

@@ -12,28 +12,28 @@ pub(super) const COMPILE: &str = "compile";
 pub(super) const COMPILING_WHEN_COLD: f64 = 0.1;
 
 #[derive(Clone, Debug)]
-pub(super) struct Start {
+pub(super) struct MeasuredStart {
     pub(super) model: String,
     pub(super) outcome: Outcome,
     pub(super) cache: String,
     pub(super) trace_id: Option<String>,
-    pub(super) kind: Kind,
-    /// From the start of the server's container.
+    pub(super) kind: StartKind,
+    /// The time from the start of the server's container.
     pub(super) seconds: Option<f64>,
-    /// Before that container, if it is known. Earlier attempts that died are no part of it.
+    /// The time before that container, if it is known, less earlier attempts that died.
     pub(super) wait: Option<f64>,
     pub(super) workload: Option<Workload>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum StartKind {
     Process,
     /// Measured from its pod's creation.
     Pod,
     /// A reload or a wake-up, which no probe waits for.
     Reload,
     Doubtful,
-    /// It hung, is still going, or has a cut log. Nothing says how much longer it needed.
+    /// The start hung, is still going, or has a cut log. Nothing says how much longer it needed.
     LowerBound,
     /// A pod that runs to its end, and loads no model.
     Batch,
@@ -41,7 +41,7 @@ pub(super) enum Kind {
 
 /// What a report or the watcher's gauges say of a pod's start, beside its total.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Parts {
+pub(super) struct PodTimes {
     /// The server's last attempt.
     pub(super) container: Option<f64>,
     pub(super) restart: Option<f64>,
@@ -49,26 +49,26 @@ pub(super) struct Parts {
     pub(super) killed_attempt: Option<f64>,
 }
 
-impl Start {
+impl MeasuredStart {
     pub(super) fn all_in(load: Load) -> Vec<Self> {
         let root = load.attributes();
-        let parts = Parts {
+        let parts = PodTimes {
             container: container_seconds(&load),
             restart: load.seconds_in(RESTART),
             killed_attempt: root.and_then(|root| root.number(KILLED_ATTEMPT)),
         };
         let kind = if !load.doubtful.is_empty() {
-            Kind::Doubtful
+            StartKind::Doubtful
         } else if load.is_reload() {
-            Kind::Reload
+            StartKind::Reload
         } else if root.is_some_and(|root| root.flag(BATCH)) {
-            Kind::Batch
+            StartKind::Batch
         } else if root.is_some_and(|root| root.text(POD_UID).is_some()) {
-            Kind::Pod
+            StartKind::Pod
         } else if is_lower_bound(&load) {
-            Kind::LowerBound
+            StartKind::LowerBound
         } else {
-            Kind::Process
+            StartKind::Process
         };
         let workload = root.and_then(Workload::of_pod);
         let cache = if has_compiled(&load) { "miss".into() } else { load.cache };
@@ -78,15 +78,15 @@ impl Start {
 
     /// Divides a total into the container's time and the wait for it. An attempt that was killed
     /// is a start of its own, as the probe has to outlast it too.
-    pub(super) fn divide(mut self, parts: Parts) -> Vec<Self> {
+    pub(super) fn divide(mut self, parts: PodTimes) -> Vec<Self> {
         if let Some((total, container)) = self.seconds.zip(parts.container) {
             self.wait = Some((total - container - parts.restart.unwrap_or(0.0)).max(0.0));
         }
-        if parts.container.is_some() || self.kind == Kind::Pod {
+        if parts.container.is_some() || self.kind == StartKind::Pod {
             self.seconds = parts.container;
         }
         let mut starts = Vec::new();
-        if self.kind == Kind::Pod && parts.killed_attempt.is_some() {
+        if self.kind == StartKind::Pod && parts.killed_attempt.is_some() {
             starts.push(Self {
                 outcome: Outcome::Cancelled,
                 trace_id: self.trace_id.as_ref().map(|id| format!("{id} killed")),
@@ -96,8 +96,8 @@ impl Start {
         }
         // Of a pod that never got there, only a probe's kill tells that it was short of time.
         let is_unfinished = matches!(self.outcome, Outcome::Cancelled | Outcome::Incomplete);
-        if self.kind == Kind::Pod && is_unfinished && self.seconds.is_some() {
-            self.kind = Kind::LowerBound;
+        if self.kind == StartKind::Pod && is_unfinished && self.seconds.is_some() {
+            self.kind = StartKind::LowerBound;
             if !starts.is_empty() {
                 return starts;
             }
@@ -125,7 +125,7 @@ fn has_compiled(load: &Load) -> bool {
 }
 
 #[cfg(test)]
-impl Start {
+impl MeasuredStart {
     pub(super) fn of(outcome: Outcome, cache: &str, seconds: f64) -> Self {
         let (model, cache, seconds) = ("m".into(), cache.into(), Some(seconds));
         Self {
@@ -133,7 +133,7 @@ impl Start {
             outcome,
             cache,
             trace_id: None,
-            kind: Kind::Process,
+            kind: StartKind::Process,
             seconds,
             wait: None,
             workload: None,

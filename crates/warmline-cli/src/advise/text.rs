@@ -2,8 +2,8 @@
 
 use warmline::__private::render::wrapped;
 
-use super::advice::{Advice, Settings};
-use super::evidence::Counts;
+use super::advice::{Advice, AdvisedSettings};
+use super::evidence::StartCounts;
 use super::setting::Setting;
 
 pub(super) fn render(models: &[Advice], notes: &[String]) -> String {
@@ -13,7 +13,7 @@ pub(super) fn render(models: &[Advice], notes: &[String]) -> String {
 
 /// The model, and how its starts ended.
 pub(super) fn headline(advice: &Advice) -> String {
-    let Counts {
+    let StartCounts {
         ok,
         cold,
         killed,
@@ -50,7 +50,7 @@ fn model(advice: &Advice) -> String {
     text
 }
 
-fn rows(settings: &Settings) -> [(&str, &str, &Setting); 8] {
+fn rows(settings: &AdvisedSettings) -> [(&str, &str, &Setting); 8] {
     [
         ("Pod", "startupProbe.periodSeconds", &settings.probe_period_seconds),
         ("Pod", "startupProbe.failureThreshold", &settings.probe_failure_threshold),

@@ -23,7 +23,7 @@ pub(crate) struct Workload {
     pub(crate) kind: &'static str,
     pub(crate) name: String,
     pub(crate) container: String,
-    /// Where its pods were seen.
+    /// The namespace in which the pods were seen.
     pub(super) namespace: Option<String>,
     /// For a container with no startup probe: lines of YAML that say what one could ask, if any.
     pub(super) probe_action: Option<Vec<String>>,

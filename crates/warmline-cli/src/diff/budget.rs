@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::machine::BusierMachine;
 use super::statistics::{MICROSECOND, MIN_STARTS, RISK, Shift};
-use super::summary::{Flaw, Summary};
+use super::summary::{Exclusion, Summary};
 use crate::logs::missed_marker;
 
 const TAKE_TURNS: &str = "`warmline bench --against BEFORE -- AFTER` starts the two in turns";
@@ -18,7 +18,7 @@ pub(crate) enum Budget {
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Verdict {
+pub(super) struct BudgetVerdict {
     #[serde(rename = "verdict")]
     pub(super) kind: VerdictKind,
     pub(super) message: String,
@@ -59,7 +59,7 @@ impl FromStr for Budget {
 }
 
 impl Budget {
-    pub(super) fn judge(self, before: &Summary, after: &Summary) -> Verdict {
+    pub(super) fn judge(self, before: &Summary, after: &Summary) -> BudgetVerdict {
         if let Some(verdict) = judge_failures(before, after) {
             return verdict;
         }
@@ -70,10 +70,10 @@ impl Budget {
         }
     }
 
-    fn judge_samples(self, before: &Summary, after: &Summary) -> Verdict {
+    fn judge_samples(self, before: &Summary, after: &Summary) -> BudgetVerdict {
         for (side, summary) in [("BEFORE", before), ("AFTER", after)] {
             if let Some(why) = too_many_untrusted(summary) {
-                return Verdict::cannot_judge(format!("{side} has {why}"));
+                return BudgetVerdict::cannot_judge(format!("{side} has {why}"));
             }
         }
         let sampling = before.sampling(after);
@@ -83,7 +83,7 @@ impl Budget {
                 Self::Seconds(_) => Shift::in_seconds(&old.values, &new.values, sampling),
             });
         let Some(shift) = shift else {
-            return Verdict::too_few_runs(
+            return BudgetVerdict::too_few_runs(
                 &format!("a budget needs {MIN_STARTS} starts a side"),
                 before,
             );
@@ -94,20 +94,20 @@ impl Budget {
         let is_over = bounds.low > allowed + MICROSECOND;
         let may_be_over = bounds.high > allowed + MICROSECOND;
         if is_over && before.took_turns() {
-            Verdict::over(format!(
+            BudgetVerdict::over(format!(
                 "over budget: the change is at least {least} with 95% confidence, and the budget is {budget}"
             ))
         } else if is_over {
-            Verdict::timed_apart(&format!(
+            BudgetVerdict::timed_apart(&format!(
                 "these starts differ by at least {least}, and the budget is {budget}"
             ))
         } else if may_be_over {
             let why = format!("the change may be as much as {most}, and the budget is {budget}");
-            Verdict::too_few_runs(&why, before)
+            BudgetVerdict::too_few_runs(&why, before)
         } else if BusierMachine::find(before, after).is_some_and(|busier| busier.side == "BEFORE") {
-            Verdict::timed_apart("BEFORE's busier machine may hide a change")
+            BudgetVerdict::timed_apart("BEFORE's busier machine may hide a change")
         } else {
-            Verdict::within(format!(
+            BudgetVerdict::within(format!(
                 "within budget: the change is at most {most} with 95% confidence, and the budget is {budget}"
             ))
         }
@@ -122,43 +122,46 @@ impl Budget {
 }
 
 /// Two starts of one build often differ by more than any budget, so they decide nothing.
-fn judge_two_starts(before: &Summary, after: &Summary) -> Verdict {
+fn judge_two_starts(before: &Summary, after: &Summary) -> BudgetVerdict {
     for (side, load) in [("BEFORE", &before.typical), ("AFTER", &after.typical)] {
         if !load.doubtful.is_empty() {
             let reasons = load.doubtful.join("; ");
-            return Verdict::cannot_judge(format!("{side} is doubtful: {reasons}"));
+            return BudgetVerdict::cannot_judge(format!("{side} is doubtful: {reasons}"));
         }
         if load.seconds.is_none() {
-            return Verdict::cannot_judge("a log has no timestamps");
+            return BudgetVerdict::cannot_judge("a log has no timestamps");
         }
         if let Some(marker) = missed_marker(load) {
-            return Verdict::cannot_judge(format!(
+            return BudgetVerdict::cannot_judge(format!(
                 "{side} lacks its {marker} line, so its time is only a lower bound"
             ));
         }
     }
-    Verdict::too_few_runs("one start a side says nothing of the noise", before)
+    BudgetVerdict::too_few_runs("one start a side says nothing of the noise", before)
 }
 
 /// The starts that fail or time out may be the slow ones, so the others can't pass in their place.
-fn judge_failures(before: &Summary, after: &Summary) -> Option<Verdict> {
+fn judge_failures(before: &Summary, after: &Summary) -> Option<BudgetVerdict> {
     let (failed, all) = (after.not_ready(), after.runs.len());
     if failed == all {
-        return Some(Verdict::over("over budget: AFTER did not get to ready".into()));
+        return Some(BudgetVerdict::over("over budget: AFTER did not get to ready".into()));
     }
     if before.not_ready() == before.runs.len() {
-        return Some(Verdict::cannot_judge("BEFORE did not get to ready"));
+        return Some(BudgetVerdict::cannot_judge("BEFORE did not get to ready"));
     }
     let fails_more_often = failed * before.runs.len() > before.not_ready() * all;
     fails_more_often.then(|| {
-        Verdict::over(format!("over budget: {failed} of AFTER's {all} starts did not get to ready"))
+        BudgetVerdict::over(format!(
+            "over budget: {failed} of AFTER's {all} starts did not get to ready"
+        ))
     })
 }
 
 /// A few starts whose times can't be trusted are left out, if enough others remain to judge by.
 fn too_many_untrusted(summary: &Summary) -> Option<String> {
-    let flaws = summary.runs.iter().filter_map(|run| run.left_out.as_ref());
-    let untrusted = flaws.filter(|flaw| !matches!(flaw, Flaw::NotReady { .. })).count();
+    let exclusions = summary.runs.iter().filter_map(|run| run.left_out.as_ref());
+    let untrusted =
+        exclusions.filter(|exclusion| !matches!(exclusion, Exclusion::NotReady { .. })).count();
     let trusted = summary.counted();
     if untrusted == 0 || (trusted >= MIN_STARTS && trusted > untrusted) {
         return None;
@@ -169,7 +172,7 @@ fn too_many_untrusted(summary: &Summary) -> Option<String> {
     ))
 }
 
-impl Verdict {
+impl BudgetVerdict {
     fn within(message: String) -> Self {
         Self { kind: VerdictKind::Within, message }
     }

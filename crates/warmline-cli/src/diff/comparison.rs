@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 use warmline::__private::report::Load;
 
-use super::budget::{Budget, Verdict};
+use super::budget::{Budget, BudgetVerdict};
 use super::machine::BusierMachine;
 use super::statistics::{Interval, RISK, Sampling, Shift, Spread};
 use super::steps::{StepName, with_whole_request};
-use super::summary::{Caches, Summary};
+use super::summary::{CacheState, Summary};
 
 /// A step that changed by less than this share of the total is not worth naming.
 const SMALLEST_SHARE: f64 = 0.01;
@@ -20,15 +20,15 @@ const SMALLEST_SECONDS: f64 = 0.005;
 pub(super) struct Comparison {
     pub(super) before: Summary,
     pub(super) after: Summary,
-    pub(super) total: Option<Change>,
-    pub(super) cpu: Option<Change>,
+    pub(super) total: Option<TimeChange>,
+    pub(super) cpu: Option<TimeChange>,
     /// The phases that moved, the largest change first, each followed by its steps that did.
     pub(super) moved: Vec<Moved>,
     pub(super) warnings: Vec<&'static str>,
-    /// Only then does a difference between the sides' times speak of the builds alone.
+    /// Only if the sides took turns is a difference in their times due to the builds alone.
     pub(super) took_turns: bool,
     pub(super) busier_machine: Option<BusierMachine>,
-    pub(super) budget: Option<Verdict>,
+    pub(super) budget: Option<BudgetVerdict>,
     /// No change under this many seconds is in `moved`.
     #[serde(skip)]
     pub(super) threshold: f64,
@@ -36,7 +36,7 @@ pub(super) struct Comparison {
 
 /// From one median to another. The intervals are those of 95%, if there are enough starts.
 #[derive(Debug, Serialize)]
-pub(super) struct Change {
+pub(super) struct TimeChange {
     pub(super) before: f64,
     pub(super) after: f64,
     pub(super) seconds: f64,
@@ -50,7 +50,7 @@ pub(super) struct Moved {
     #[serde(flatten)]
     pub(super) name: StepName,
     #[serde(flatten)]
-    pub(super) change: Change,
+    pub(super) change: TimeChange,
 }
 
 impl Comparison {
@@ -95,10 +95,11 @@ impl Comparison {
         let old = with_whole_request(&self.before.typical);
         let new = with_whole_request(&self.after.typical);
         let (Some(old_total), Some(new_total)) = (old.seconds, new.seconds) else { return };
-        self.total = Some(Change::between(old_total, new_total));
+        self.total = Some(TimeChange::between(old_total, new_total));
         self.threshold = self.threshold.max(old_total * SMALLEST_SHARE);
         for (name, times) in side_by_side(phases(&old), phases(&new)) {
-            let change = Change::between(times.before.unwrap_or(0.0), times.after.unwrap_or(0.0));
+            let change =
+                TimeChange::between(times.before.unwrap_or(0.0), times.after.unwrap_or(0.0));
             if change.seconds.abs() > self.threshold {
                 self.moved.push(Moved { name, change });
             }
@@ -107,9 +108,10 @@ impl Comparison {
 
     fn compare_samples(&mut self, sampling: Sampling) {
         let (Some(old), Some(new)) = (&self.before.total, &self.after.total) else { return };
-        self.total = Some(Change::of_samples(old, new, sampling));
+        self.total = Some(TimeChange::of_samples(old, new, sampling));
         if let (Some(old), Some(new)) = (&self.before.cpu, &self.after.cpu) {
-            self.cpu = Some(Change::of_samples(old, new, Sampling { resolution: 0.0, ..sampling }));
+            self.cpu =
+                Some(TimeChange::of_samples(old, new, Sampling { resolution: 0.0, ..sampling }));
         }
         self.threshold = self.threshold.max(old.median * SMALLEST_SHARE);
 
@@ -130,7 +132,7 @@ impl Comparison {
             let Some(shift) = Shift::in_seconds(&before.values, &after.values, sampling) else {
                 continue;
             };
-            let change = Change::of_samples(&before, &after, sampling);
+            let change = TimeChange::of_samples(&before, &after, sampling);
             if shift.interval(risk).excludes_zero() && change.seconds.abs() > self.threshold {
                 self.moved.push(Moved { name, change });
             }
@@ -147,7 +149,7 @@ impl Comparison {
     }
 }
 
-impl Change {
+impl TimeChange {
     fn between(before: f64, after: f64) -> Self {
         Self {
             before,
@@ -200,13 +202,17 @@ fn steps(summary: &Summary) -> impl Iterator<Item = (StepName, &Spread)> {
     summary.steps.iter().map(|step| (step.name.clone(), &step.seconds))
 }
 
-fn cache_warning(before: Caches, after: Caches) -> Option<&'static str> {
+fn cache_warning(before: CacheState, after: CacheState) -> Option<&'static str> {
     Some(match (before, after) {
-        (Caches::Cold, Caches::Warm) => "a cold start (BEFORE) is compared with a warm one (AFTER)",
-        (Caches::Warm, Caches::Cold) => "a warm start (BEFORE) is compared with a cold one (AFTER)",
-        (Caches::Mixed, Caches::Mixed) => "both sides mix cold starts with warm ones",
-        (Caches::Mixed, _) => "BEFORE mixes cold starts with warm ones",
-        (_, Caches::Mixed) => "AFTER mixes cold starts with warm ones",
+        (CacheState::Cold, CacheState::Warm) => {
+            "a cold start (BEFORE) is compared with a warm one (AFTER)"
+        }
+        (CacheState::Warm, CacheState::Cold) => {
+            "a warm start (BEFORE) is compared with a cold one (AFTER)"
+        }
+        (CacheState::Mixed, CacheState::Mixed) => "both sides mix cold starts with warm ones",
+        (CacheState::Mixed, _) => "BEFORE mixes cold starts with warm ones",
+        (_, CacheState::Mixed) => "AFTER mixes cold starts with warm ones",
         _ => return None,
     })
 }

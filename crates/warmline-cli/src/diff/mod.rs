@@ -25,7 +25,7 @@ pub(crate) use self::budget::Budget;
 pub(crate) use self::output::{Detail, Format, markdown};
 pub(crate) use self::results::Results;
 pub(crate) use self::starts::tag;
-use self::starts::{Selection, is_baseline, is_from_bench};
+use self::starts::{StartSelection, is_baseline, is_from_bench};
 pub(crate) use self::statistics::{Interval, RISK, Sampling, Shift, median};
 use crate::{Failure, input, say};
 
@@ -80,7 +80,7 @@ impl Diff {
         }
         let (before, after) = (self.read(&self.before)?, self.read(after_path)?);
         let uses_all = self.all || before.iter().chain(&after).any(is_from_bench);
-        let selection = if uses_all { Selection::All } else { Selection::Latest };
+        let selection = if uses_all { StartSelection::All } else { StartSelection::Latest };
         let (before, after) = (one_command(&before, "BEFORE"), one_command(&after, "AFTER"));
         Ok(Results::compare(&before, &after, selection, self.budget))
     }

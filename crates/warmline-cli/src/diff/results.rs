@@ -8,7 +8,7 @@ use warmline::__private::text::one_line;
 
 use super::budget::{Budget, VerdictKind};
 use super::comparison::Comparison;
-use super::starts::{Selection, by_model, is_baseline};
+use super::starts::{StartSelection, by_model, is_baseline};
 use super::summary::Summary;
 use crate::Failure;
 
@@ -28,15 +28,15 @@ impl Results {
     pub(crate) fn of_bench(loads: &[Load], budget: Option<Budget>) -> Self {
         let (before, after): (Vec<_>, Vec<_>) = loads.iter().partition(|load| is_baseline(load));
         if before.is_empty() {
-            return Self { summaries: summaries(&after, Selection::All), ..Self::default() };
+            return Self { summaries: summaries(&after, StartSelection::All), ..Self::default() };
         }
-        Self::compare(&before, &after, Selection::All, budget)
+        Self::compare(&before, &after, StartSelection::All, budget)
     }
 
     pub(super) fn compare(
         before: &[&Load],
         after: &[&Load],
-        selection: Selection,
+        selection: StartSelection,
         budget: Option<Budget>,
     ) -> Self {
         let (before, after) = (summaries(before, selection), summaries(after, selection));
@@ -91,6 +91,6 @@ impl Results {
     }
 }
 
-fn summaries(loads: &[&Load], selection: Selection) -> Vec<Summary> {
+fn summaries(loads: &[&Load], selection: StartSelection) -> Vec<Summary> {
     by_model(loads, selection).iter().filter_map(Summary::new).collect()
 }

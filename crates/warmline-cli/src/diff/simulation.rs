@@ -6,7 +6,7 @@ use serde_json::json;
 use statrs::distribution::{ContinuousCDF, Exp, LogNormal};
 use warmline::__private::report::Load;
 
-use super::starts::Selection;
+use super::starts::StartSelection;
 use super::{Budget, Results, tag};
 use crate::Failure;
 
@@ -14,7 +14,7 @@ const TRIALS: usize = 1000;
 const RUNS: usize = 10;
 const SECONDS: f64 = 30.0;
 
-/// Each has a long tail to the right, and the first two a standard deviation of 15% of the mean.
+/// Noise with a long tail to the right. The first two have a standard deviation of 15% of the mean.
 #[derive(Clone, Copy, Debug)]
 enum Noise {
     LogNormal,
@@ -96,7 +96,12 @@ impl Machine {
             let before = self.starts(before, tag::BEFORE, &early);
             let after = self.starts(after, tag::AFTER, &late);
             let (before, after) = (Vec::from_iter(&before), Vec::from_iter(&after));
-            holds(&Results::compare(&before, &after, Selection::All, Some(Budget::Percent(10.0))))
+            holds(&Results::compare(
+                &before,
+                &after,
+                StartSelection::All,
+                Some(Budget::Percent(10.0)),
+            ))
         };
         (0..TRIALS).filter(trial).count() as f64 / TRIALS as f64
     }

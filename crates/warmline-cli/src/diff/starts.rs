@@ -21,13 +21,13 @@ pub(crate) mod tag {
 
 /// The starts of one model on one side. There is at least one.
 #[derive(Debug)]
-pub(super) struct Starts<'a> {
+pub(super) struct ModelStarts<'a> {
     pub(super) model: &'a str,
     pub(super) loads: Vec<&'a Load>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Selection {
+pub(super) enum StartSelection {
     Latest,
     All,
 }
@@ -45,21 +45,21 @@ pub(super) fn is_baseline(load: &Load) -> bool {
     load.attributes().and_then(|root| root.text(tag::SIDE)) == Some(tag::BEFORE)
 }
 
-pub(super) fn by_model<'a>(loads: &[&'a Load], selection: Selection) -> Vec<Starts<'a>> {
+pub(super) fn by_model<'a>(loads: &[&'a Load], selection: StartSelection) -> Vec<ModelStarts<'a>> {
     if let Some(starts) = as_one_series(loads) {
         return vec![starts];
     }
     let (mut models, mut places) = (Vec::new(), HashMap::new());
     for &load in loads {
         let place = *places.entry(&load.model).or_insert_with(|| {
-            models.push(Starts { model: &load.model, loads: Vec::new() });
+            models.push(ModelStarts { model: &load.model, loads: Vec::new() });
             models.len() - 1
         });
         models[place].loads.push(load);
     }
     for starts in &mut models {
         starts.drop_reloads();
-        if selection == Selection::Latest {
+        if selection == StartSelection::Latest {
             starts.keep_latest();
         }
     }
@@ -68,16 +68,16 @@ pub(super) fn by_model<'a>(loads: &[&'a Load], selection: Selection) -> Vec<Star
 
 /// Runs of one command with one load each belong together whatever they are called: a start can
 /// fail before it names its model, and a name can be a path in a temporary folder.
-fn as_one_series<'a>(loads: &[&'a Load]) -> Option<Starts<'a>> {
+fn as_one_series<'a>(loads: &[&'a Load]) -> Option<ModelStarts<'a>> {
     let runs: HashSet<usize> = loads.iter().map(|load| run_number(load)).collect::<Option<_>>()?;
     if runs.len() < loads.len() {
         return None;
     }
     let named = loads.iter().find(|load| load.outcome == Outcome::Ok).or(loads.first())?;
-    Some(Starts { model: &named.model, loads: loads.to_vec() })
+    Some(ModelStarts { model: &named.model, loads: loads.to_vec() })
 }
 
-impl Starts<'_> {
+impl ModelStarts<'_> {
     /// A reload in a running server counts only if the model has no start with its process.
     fn drop_reloads(&mut self) {
         if self.loads.iter().any(|load| !load.is_reload()) {

@@ -69,7 +69,7 @@ impl Interval {
 /// How much longer the starts of one sample take than those of another.
 #[derive(Debug)]
 pub(crate) struct Shift {
-    scale: Scale,
+    scale: ShiftScale,
     of_trimmed_means: f64,
     of_medians: f64,
     standard_error: f64,
@@ -79,7 +79,7 @@ pub(crate) struct Shift {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Scale {
+enum ShiftScale {
     Seconds,
     Logarithmic,
 }
@@ -87,7 +87,7 @@ enum Scale {
 /// How two samples were taken.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Sampling {
-    /// That of the times, in seconds.
+    /// The resolution of the times, in seconds.
     pub(crate) resolution: f64,
     /// The sides took turns, so their values make pairs that met much the same machine.
     pub(crate) is_paired: bool,
@@ -96,7 +96,7 @@ pub(crate) struct Sampling {
 impl Shift {
     /// `None` if a side has too few starts.
     pub(crate) fn in_seconds(before: &[f64], after: &[f64], sampling: Sampling) -> Option<Self> {
-        Self::new(Scale::Seconds, before, after, sampling)
+        Self::new(ShiftScale::Seconds, before, after, sampling)
     }
 
     /// As [`Self::in_seconds`], but the bounds are in percent of `before`.
@@ -106,10 +106,10 @@ impl Shift {
         };
         let resolution = (sampling.resolution / median(before).max(MICROSECOND)).ln_1p();
         let sampling = Sampling { resolution, ..sampling };
-        Self::new(Scale::Logarithmic, &logarithms(before), &logarithms(after), sampling)
+        Self::new(ShiftScale::Logarithmic, &logarithms(before), &logarithms(after), sampling)
     }
 
-    fn new(scale: Scale, before: &[f64], after: &[f64], sampling: Sampling) -> Option<Self> {
+    fn new(scale: ShiftScale, before: &[f64], after: &[f64], sampling: Sampling) -> Option<Self> {
         let difference = if sampling.is_paired {
             TrimmedMean::of(&Vec::from_iter(before.iter().zip(after).map(|(old, new)| new - old)))?
         } else {
@@ -130,7 +130,7 @@ impl Shift {
         self.one_sided_bounds(risk / 2.0)
     }
 
-    /// Each bound holds by itself, but for a chance of `risk`. They are widened to take in the
+    /// Each bound holds by itself, but for a chance of `risk`. Both are widened to take in the
     /// change of the median, which is the figure that people see.
     pub(crate) fn one_sided_bounds(&self, risk: f64) -> Interval {
         let margin =
@@ -138,8 +138,8 @@ impl Shift {
         let low = self.of_medians.min(self.of_trimmed_means - margin);
         let high = self.of_medians.max(self.of_trimmed_means + margin);
         match self.scale {
-            Scale::Seconds => Interval { low, high },
-            Scale::Logarithmic => {
+            ShiftScale::Seconds => Interval { low, high },
+            ShiftScale::Logarithmic => {
                 Interval { low: low.exp_m1() * 100.0, high: high.exp_m1() * 100.0 }
             }
         }
@@ -148,7 +148,7 @@ impl Shift {
 
 struct TrimmedMean {
     mean: f64,
-    /// That of the mean, and not of the values.
+    /// The variance of the mean, and not of the values.
     variance: f64,
     freedom: f64,
 }

@@ -23,7 +23,7 @@ impl StepName {
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Step {
+pub(super) struct StepTimes {
     #[serde(flatten)]
     pub(super) name: StepName,
     #[serde(flatten)]
@@ -32,7 +32,7 @@ pub(super) struct Step {
 
 /// The phases in order of first start, each followed by its steps, the longest first. A start
 /// that lacks a step took no time for it.
-pub(super) fn steps(loads: &[&Load]) -> Vec<Step> {
+pub(super) fn steps(loads: &[&Load]) -> Vec<StepTimes> {
     let loads = Vec::from_iter(loads.iter().map(|load| with_whole_request(load)));
     let mut times: BTreeMap<StepName, Vec<f64>> = BTreeMap::new();
     let mut phase_order = HashMap::new();
@@ -51,7 +51,7 @@ pub(super) fn steps(loads: &[&Load]) -> Vec<Step> {
     }
     let mut steps: Vec<_> = times
         .into_iter()
-        .filter_map(|(name, values)| Some(Step { name, seconds: Spread::of(values)? }))
+        .filter_map(|(name, values)| Some(StepTimes { name, seconds: Spread::of(values)? }))
         .collect();
     steps.sort_by(|a, b| b.seconds.median.total_cmp(&a.seconds.median));
     steps.sort_by_key(|step| (phase_order.get(&step.name.phase), step.name.step.is_some()));

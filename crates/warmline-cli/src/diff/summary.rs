@@ -7,9 +7,9 @@ use warmline::__private::report::Load;
 use warmline::__private::timeline::Outcome;
 use warmline::__private::timeline::evidence::{CPU_SECONDS, QUEUED_SECONDS};
 
-use super::starts::{Starts, is_baseline, is_from_bench, run_number, tag};
+use super::starts::{ModelStarts, is_baseline, is_from_bench, run_number, tag};
 use super::statistics::{MIN_STARTS, Sampling, Spread};
-use super::steps::{Step, steps};
+use super::steps::{StepTimes, steps};
 use crate::logs::{RESOLUTION, missed_marker};
 
 /// A first start that takes this many times as long as any other has met an empty cache.
@@ -20,12 +20,12 @@ pub(super) struct Summary {
     pub(super) model: String,
     /// Known for the starts of `warmline bench`.
     pub(super) command: Option<String>,
-    pub(super) caches: Caches,
-    pub(super) runs: Vec<Run>,
-    /// This and the next two are over the runs that count, and empty if none does.
+    pub(super) caches: CacheState,
+    pub(super) runs: Vec<RunSummary>,
+    /// `total`, `cpu` and `steps` are over the runs that count, and empty if none does.
     pub(super) total: Option<Spread>,
     pub(super) cpu: Option<Spread>,
-    pub(super) steps: Vec<Step>,
+    pub(super) steps: Vec<StepTimes>,
     pub(super) notes: Vec<String>,
     /// The median of the time that a start waited for a CPU.
     #[serde(skip)]
@@ -39,18 +39,18 @@ pub(super) struct Summary {
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Run {
+pub(super) struct RunSummary {
     pub(super) number: usize,
     pub(super) outcome: Outcome,
     pub(super) seconds: Option<f64>,
     pub(super) cpu_seconds: Option<f64>,
     /// Why this run is in no figure.
-    pub(super) left_out: Option<Flaw>,
+    pub(super) left_out: Option<Exclusion>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub(super) enum Flaw {
+pub(super) enum Exclusion {
     NotReady { phase: Option<String>, reason: Option<String> },
     NoTimestamps,
     LowerBound { missed_marker: String },
@@ -59,7 +59,7 @@ pub(super) enum Flaw {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Caches {
+pub(super) enum CacheState {
     Cold,
     Warm,
     Mixed,
@@ -67,12 +67,16 @@ pub(super) enum Caches {
 }
 
 impl Summary {
-    pub(super) fn new(starts: &Starts<'_>) -> Option<Self> {
+    pub(super) fn new(starts: &ModelStarts<'_>) -> Option<Self> {
         let last = *starts.loads.last()?;
-        let runs: Vec<_> =
-            starts.loads.iter().zip(1..).map(|(load, place)| Run::new(load, place)).collect();
+        let runs: Vec<_> = starts
+            .loads
+            .iter()
+            .zip(1..)
+            .map(|(load, place)| RunSummary::new(load, place))
+            .collect();
         let mut counted = starts.loads.clone();
-        counted.retain(|load| Flaw::of(load).is_none());
+        counted.retain(|load| Exclusion::of(load).is_none());
         let total = Spread::of(counted.iter().filter_map(|load| load.seconds).collect());
         let cpu_times: Option<Vec<_>> = counted.iter().map(|load| cpu_seconds(load)).collect();
         let resolutions =
@@ -87,7 +91,7 @@ impl Summary {
         Some(Self {
             model: starts.model.into(),
             command: last.attributes().and_then(|root| root.text(tag::COMMAND)).map(String::from),
-            caches: Caches::of_all(&counted),
+            caches: CacheState::of_all(&counted),
             runs,
             total,
             cpu: cpu_times.and_then(Spread::of),
@@ -129,7 +133,7 @@ impl Summary {
         !self.typical.doubtful.is_empty()
     }
 
-    pub(super) fn only_run(&self) -> Option<&Run> {
+    pub(super) fn only_run(&self) -> Option<&RunSummary> {
         match self.runs.as_slice() {
             [run] => Some(run),
             _ => None,
@@ -137,19 +141,19 @@ impl Summary {
     }
 }
 
-impl Run {
+impl RunSummary {
     fn new(load: &Load, place: usize) -> Self {
         Self {
             number: run_number(load).unwrap_or(place),
             outcome: load.outcome,
             seconds: load.seconds,
             cpu_seconds: cpu_seconds(load),
-            left_out: Flaw::of(load),
+            left_out: Exclusion::of(load),
         }
     }
 }
 
-impl Flaw {
+impl Exclusion {
     fn of(load: &Load) -> Option<Self> {
         if load.outcome != Outcome::Ok {
             let failure = load.failure.as_ref();
@@ -168,7 +172,7 @@ impl Flaw {
     }
 }
 
-impl Caches {
+impl CacheState {
     fn of(load: &Load) -> Self {
         if cold_caches(load).is_some() || load.cache == "miss" {
             Self::Cold

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use self::manifest::Node;
-use self::template::{Done, Options, Template, default_image};
+use self::template::{InjectOptions, Injection, Template, default_image};
 use crate::{Failure, count, print, say};
 
 const MAX_MANIFEST_BYTES: u64 = 32 << 20;
@@ -37,26 +37,26 @@ pub(crate) struct Inject {
     container: Option<String>,
     /// The image's entry point, for a container with no `command`: words as in a shell, or a JSON list.
     #[arg(long, value_name = "ENTRY_POINT", value_parser = entry_point, allow_hyphen_values = true)]
-    command: Option<Words>,
+    command: Option<EntryPoint>,
     /// Take warmline out again.
     #[arg(long)]
     remove: bool,
 }
 
 #[derive(Clone, Debug)]
-struct Words(Vec<String>);
+struct EntryPoint(Vec<String>);
 
-fn entry_point(text: &str) -> Result<Words, String> {
+fn entry_point(text: &str) -> Result<EntryPoint, String> {
     let words = match text.trim_start().starts_with('[') {
         true => serde_json::from_str(text).map_err(|error| format!("not a JSON list: {error}"))?,
         false => shlex::split(text).ok_or("a quote is not closed")?,
     };
-    if words.is_empty() { Err("it is empty".into()) } else { Ok(Words(words)) }
+    if words.is_empty() { Err("it is empty".into()) } else { Ok(EntryPoint(words)) }
 }
 
 /// One pass over a manifest.
 struct Pass {
-    options: Options,
+    options: InjectOptions,
     removes: bool,
     pods: usize,
     /// The pods that have warmline, or with `removes` had it.
@@ -77,8 +77,8 @@ impl Inject {
         };
         let text = text.map_err(|error| refuse(error.to_string()))?;
 
-        let entry_point = self.command.map(|Words(words)| words);
-        let options = Options {
+        let entry_point = self.command.map(|EntryPoint(words)| words);
+        let options = InjectOptions {
             image: self.image,
             container: self.container,
             entry_point,
@@ -94,7 +94,7 @@ impl Inject {
             Pass { matched: 0, .. } => {
                 return Err(refuse("none of its pods can take warmline".into()));
             }
-            Pass { added: 1.., options: Options { image: None, .. }, .. } => say(format!(
+            Pass { added: 1.., options: InjectOptions { image: None, .. }, .. } => say(format!(
                 "the nodes need the image {}; name the one that you pushed with --image",
                 default_image()
             )),
@@ -171,13 +171,13 @@ impl Pass {
             return Ok(());
         }
         let done = template.add(&mut self.options)?;
-        self.matched += usize::from(!matches!(done, Done::Skipped));
-        self.added += usize::from(matches!(done, Done::Added));
+        self.matched += usize::from(!matches!(done, Injection::Skipped));
+        self.added += usize::from(matches!(done, Injection::Added));
         Ok(())
     }
 }
 
-/// By shape and not by kind, so that a LeaderWorkerSet's or a RayCluster's are found too.
+/// Finds pod templates by their shape, so that a LeaderWorkerSet's or a RayCluster's are found too.
 fn find_templates<'a>(node: &'a mut Node, found: &mut Vec<&'a mut Node>) {
     for (key, child) in node.children_mut() {
         let is_named_so = key == "template" || key.ends_with("Template");

@@ -8,7 +8,7 @@ use crate::pod::{DEFAULT_CONTAINER, is_accelerator, is_known_helper};
 use crate::report_lines::{POD_UID_VARIABLE, SWITCH_VARIABLE, WORKLOAD_VARIABLE};
 use crate::shell::kubelet_literal;
 
-/// Of the init container, the volume and the port.
+/// The name of the init container, the volume and the port.
 const NAME: &str = "warmline";
 const ANNOTATION: &str = "warmline/injected";
 /// The cluster autoscaler removes no node that has a pod with an `emptyDir` that isn't listed here.
@@ -29,7 +29,7 @@ const IDENTITY: [(&str, &str); 6] = [
     (POD_UID_VARIABLE, "metadata.uid"),
 ];
 
-pub(super) struct Options {
+pub(super) struct InjectOptions {
     pub(super) image: Option<String>,
     pub(super) container: Option<String>,
     pub(super) entry_point: Option<Vec<String>>,
@@ -64,34 +64,34 @@ struct Receipt {
 /// A pod, or the template of a workload's pods.
 pub(super) struct Template<'a> {
     pub(super) node: &'a mut Node,
-    /// The name of the object that it is part of.
+    /// The name of the object that has this template.
     pub(super) workload: &'a str,
     /// Knative allows a container only one port.
     pub(super) takes_ports: bool,
     pub(super) remarks: Vec<String>,
 }
 
-pub(super) enum Done {
+pub(super) enum Injection {
     Added,
-    /// It had warmline already.
+    /// The pod had warmline already.
     Kept,
-    /// It is not one that was meant.
+    /// The pod runs on Windows, or lacks the container that `--container` names.
     Skipped,
 }
 
 impl Template<'_> {
-    pub(super) fn add(&mut self, options: &mut Options) -> Result<Done, String> {
+    pub(super) fn add(&mut self, options: &mut InjectOptions) -> Result<Injection, String> {
         self.check_shape()?;
         if let Some(receipt) = self.receipt()? {
-            return self.refresh(&receipt, options).map(|()| Done::Kept);
+            return self.refresh(&receipt, options).map(|()| Injection::Kept);
         }
         let Some(name) = self.choose_server(options.container.as_deref())? else {
-            return Ok(Done::Skipped);
+            return Ok(Injection::Skipped);
         };
         let server = self.server(&name)?.clone();
         if runs_warmline(&server) || has_warmline_inside(&server) {
             self.remarks.push(format!("{name} already runs under warmline, and is left as it is"));
-            return Ok(Done::Kept);
+            return Ok(Injection::Kept);
         }
         self.check_names_are_free(&server)?;
 
@@ -131,10 +131,10 @@ impl Template<'_> {
         };
         annotations.set(SAFE_TO_EVICT, volumes[..].into());
         annotations.set(ANNOTATION, serde_json::to_string(&receipt).unwrap_or_default()[..].into());
-        Ok(Done::Added)
+        Ok(Injection::Added)
     }
 
-    /// Returns whether it had warmline.
+    /// Returns whether the pod had warmline.
     pub(super) fn remove(&mut self) -> Result<bool, String> {
         let Some(receipt) = self.receipt()? else { return Ok(false) };
         let is_ours = |item: &Node| name_of(item) == Some(NAME);
@@ -161,7 +161,7 @@ impl Template<'_> {
     }
 
     /// A second pass follows a new `--image` or a changed probe, and otherwise changes nothing.
-    fn refresh(&mut self, receipt: &Receipt, options: &Options) -> Result<(), String> {
+    fn refresh(&mut self, receipt: &Receipt, options: &InjectOptions) -> Result<(), String> {
         let server = self.server(&receipt.container)?.clone();
         let prefix = self.prefix(&server, receipt.port);
         let words = |words: &[String]| Vec::from_iter(words.iter().map(|it| Node::from(&it[..])));
@@ -276,7 +276,7 @@ impl Template<'_> {
     fn entry_point<'o>(
         &mut self,
         server: &Node,
-        options: &'o mut Options,
+        options: &'o mut InjectOptions,
     ) -> Result<&'o [String], String> {
         let name = name_of(server).unwrap_or("the container");
         let has_args = !server.items("args").is_empty();
@@ -338,7 +338,7 @@ impl Template<'_> {
         words
     }
 
-    /// Those that the server doesn't set itself.
+    /// The variables that warmline needs, less those that the server sets itself.
     fn variables(&self, server: &Node) -> Vec<Node> {
         let from_pod = IDENTITY.map(|(name, field)| {
             let source = Node::map([("fieldRef", Node::map([("fieldPath", field.into())]))]);
@@ -457,7 +457,7 @@ fn runs_warmline(container: &Node) -> bool {
     matches!(program, Some("warmline" | "warmline-launcher"))
 }
 
-/// As in a shell's script, or behind `tini --`.
+/// Whether `warmline run` is inside the command, as in a shell's script or behind `tini --`.
 fn has_warmline_inside(container: &Node) -> bool {
     let arguments = container.items("command").iter().chain(container.items("args"));
     let words: Vec<_> =

@@ -12,32 +12,32 @@ const ZONE_STEP_SECONDS: f64 = 900.0;
 
 /// The loads of the files so far. A start that is in two of them counts once, by its fuller copy.
 #[derive(Default)]
-pub(super) struct Starts {
+pub(super) struct DistinctLoads {
     loads: Vec<Load>,
     by_trace: HashMap<String, usize>,
-    clocks: BTreeSet<Clock>,
-    /// So that a load is compared only with those that have one of its moments.
-    by_moment: HashMap<Axis, BTreeSet<(Millis, usize)>>,
+    clocks: BTreeSet<ClockKind>,
+    /// An index, so that a load is compared only with those that have one of its moments.
+    by_moment: HashMap<MomentKey, BTreeSet<(Millis, usize)>>,
 }
 
 type Millis = i64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Clock {
+struct ClockKind {
     resolution_nanos: u64,
     has_date: bool,
 }
 
-/// The loads of one clock, by when the step of this name first ended. No name stands for their start.
+/// Names an index of one clock's loads, by when `step` first ended. An empty `step` is their start.
 #[derive(PartialEq, Eq, Hash)]
-struct Axis {
-    clock: Clock,
+struct MomentKey {
+    clock: ClockKind,
     step: String,
-    scale: Scale,
+    base: TimeBase,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Scale {
+enum TimeBase {
     Since1970,
     /// For two clocks, which may be in different zones.
     WithinZoneStep,
@@ -45,7 +45,7 @@ enum Scale {
     SinceItsStart,
 }
 
-impl Clock {
+impl ClockKind {
     fn of(load: &Load) -> Option<Self> {
         Some(Self {
             resolution_nanos: (resolution(load)? * 1e9) as u64,
@@ -58,7 +58,7 @@ impl Clock {
     }
 }
 
-impl Starts {
+impl DistinctLoads {
     /// Adds one file's loads, and returns how many were there already.
     pub(super) fn add(&mut self, loads: Vec<Load>) -> usize {
         let (mut copies, mut changed) = (0, Vec::new());
@@ -80,7 +80,7 @@ impl Starts {
                 changed.push(known);
             }
         }
-        // Only now, as the loads of one file are never copies of each other.
+        // Indexed only now, as the loads of one file are never copies of each other.
         changed.into_iter().for_each(|place| self.index(place));
         copies
     }
@@ -92,29 +92,29 @@ impl Starts {
     fn index(&mut self, place: usize) {
         let load = &self.loads[place];
         self.by_trace.extend(load.trace_id.clone().map(|id| (id, place)));
-        let Some(clock) = Clock::of(load) else { return };
+        let Some(clock) = ClockKind::of(load) else { return };
         self.clocks.insert(clock);
-        for scale in [Scale::Since1970, Scale::WithinZoneStep, Scale::SinceItsStart] {
-            for (step, at) in moments(load, scale) {
-                let axis = Axis { clock, step: step.into(), scale };
-                self.by_moment.entry(axis).or_default().insert((at, place));
+        for base in [TimeBase::Since1970, TimeBase::WithinZoneStep, TimeBase::SinceItsStart] {
+            for (step, at) in moments(load, base) {
+                let key = MomentKey { clock, step: step.into(), base };
+                self.by_moment.entry(key).or_default().insert((at, place));
             }
         }
     }
 
     fn with_a_moment_of(&self, load: &Load) -> BTreeSet<usize> {
         let mut found = BTreeSet::new();
-        let Some(own) = Clock::of(load) else { return found };
+        let Some(own) = ClockKind::of(load) else { return found };
         for &clock in &self.clocks {
-            let (scale, turns) = match own.has_date && clock.has_date {
-                true if own == clock => (Scale::Since1970, 0),
-                true => (Scale::WithinZoneStep, 1),
-                false => (Scale::SinceItsStart, 0),
+            let (base, turns) = match own.has_date && clock.has_date {
+                true if own == clock => (TimeBase::Since1970, 0),
+                true => (TimeBase::WithinZoneStep, 1),
+                false => (TimeBase::SinceItsStart, 0),
             };
             // A step may be off by the slack twice: against the start, and against the first step.
             let slack = millis(2.0 * slack(own.resolution(), clock.resolution())) + 1;
-            for (step, at) in moments(load, scale) {
-                let Some(known) = self.by_moment.get(&Axis { clock, step: step.into(), scale })
+            for (step, at) in moments(load, base) {
+                let Some(known) = self.by_moment.get(&MomentKey { clock, step: step.into(), base })
                 else {
                     continue;
                 };
@@ -132,17 +132,17 @@ impl Starts {
 }
 
 /// When each of a load's steps first ended, and when a load that has a date began.
-fn moments(load: &Load, scale: Scale) -> HashMap<&str, Millis> {
+fn moments(load: &Load, base: TimeBase) -> HashMap<&str, Millis> {
     let mut moments = HashMap::new();
-    let start = match (scale, load.date()) {
-        (Scale::SinceItsStart, _) => 0,
+    let start = match (base, load.date()) {
+        (TimeBase::SinceItsStart, _) => 0,
         (_, Some(date)) => *moments.entry("").or_insert(date.as_millisecond()),
         (_, None) => return moments,
     };
     for step in load.spans.iter().filter(is_finished_step) {
         moments.entry(&step.name).or_insert(start + millis(end(step)));
     }
-    if scale == Scale::WithinZoneStep {
+    if base == TimeBase::WithinZoneStep {
         moments.values_mut().for_each(|at| *at = at.rem_euclid(millis(ZONE_STEP_SECONDS)));
     }
     moments

@@ -13,7 +13,7 @@ use warmline::__private::timeline::Attribute;
 use crate::Failure;
 use crate::logs::Form;
 use crate::profile::Candidates;
-use copies::Starts;
+use copies::DistinctLoads;
 use file::{Content, say, unreadable};
 
 const MAX_FILES: usize = 10_000;
@@ -69,7 +69,7 @@ fn read_all(
     form: Option<Form>,
     explains: bool,
 ) -> Result<Vec<Load>, Failure> {
-    let mut all = Starts::default();
+    let mut all = DistinctLoads::default();
     for path in files {
         let text =
             crate::logs::decoded(file::open(path)?).map_err(|error| unreadable(path, &error))?;

@@ -16,22 +16,22 @@ pub(super) fn may_never_end(path: &Path) -> bool {
     !path.is_file() && !path.is_dir()
 }
 
-/// Its text. A read fails with `WouldBlock` at each pause, and the text ends at SIGINT or SIGTERM.
+/// A pipe's text, which ends at SIGINT or SIGTERM. A read fails with `WouldBlock` at each pause.
 pub(super) struct Pipe {
     chunks: Receiver<io::Result<Vec<u8>>>,
     chunk: Cursor<Vec<u8>>,
     waited: Duration,
-    is_told_to_stop: Arc<AtomicBool>,
+    is_interrupted: Arc<AtomicBool>,
 }
 
 impl Pipe {
     pub(super) fn reading(file: Box<dyn Read + Send>) -> io::Result<Self> {
-        let is_told_to_stop = Arc::new(AtomicBool::new(false));
+        let is_interrupted = Arc::new(AtomicBool::new(false));
         #[cfg(unix)]
         for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
             // A second signal ends the process, as usual.
-            signal_hook::flag::register_conditional_default(signal, is_told_to_stop.clone())?;
-            signal_hook::flag::register(signal, is_told_to_stop.clone())?;
+            signal_hook::flag::register_conditional_default(signal, is_interrupted.clone())?;
+            signal_hook::flag::register(signal, is_interrupted.clone())?;
         }
         let (sender, chunks) = sync_channel(4);
         std::thread::Builder::new().spawn(move || {
@@ -47,14 +47,14 @@ impl Pipe {
                 }
             }
         })?;
-        Ok(Self { chunks, chunk: Cursor::default(), waited: Duration::ZERO, is_told_to_stop })
+        Ok(Self { chunks, chunk: Cursor::default(), waited: Duration::ZERO, is_interrupted })
     }
 }
 
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.chunk.read(buffer)?;
-        if count > 0 || buffer.is_empty() || self.is_told_to_stop.load(Ordering::Relaxed) {
+        if count > 0 || buffer.is_empty() || self.is_interrupted.load(Ordering::Relaxed) {
             return Ok(count);
         }
         // A busy server never falls silent, so short waits add up to a pause.
@@ -78,7 +78,7 @@ impl Read for Pipe {
     }
 }
 
-/// For a reader that has nothing to do at a pause.
+/// Reads on through a [`Pipe`]'s pauses.
 pub(super) struct IgnoringPauses<R>(pub(super) R);
 
 impl<R: Read> Read for IgnoringPauses<R> {

@@ -16,8 +16,8 @@ use serde::de::DeserializeOwned;
 use warmline::__private::secrets::redacted;
 use warmline::__private::text::one_line;
 
-use super::record::{Event, Pod};
-use super::target::Target;
+use super::record::{Pod, PodEvent};
+use super::target::PodTarget;
 use super::{client, kubeconfig};
 use crate::Failure;
 use crate::http_client::root_cause;
@@ -29,14 +29,14 @@ pub(super) const PAGE: u32 = 100;
 #[derive(Clone)]
 pub(super) struct Cluster {
     client: Client,
-    /// `None` for all of them.
+    /// `None` for every namespace.
     namespace: Option<String>,
     address: String,
 }
 
 /// The flags that choose a cluster, as kubectl has them.
 #[derive(Debug, clap::Args)]
-pub(super) struct Access {
+pub(super) struct ClusterFlags {
     /// The namespace [default: the context's]
     #[arg(short, long)]
     namespace: Option<String>,
@@ -53,13 +53,13 @@ pub(super) struct Access {
 
 /// Which pods to read.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Selection {
+pub(super) struct PodSelector {
     pub(super) labels: Option<String>,
     pub(super) fields: Option<String>,
 }
 
 /// What every kind of workload has in common.
-type Workload = Object<WorkloadSpec, NotUsed>;
+type AnyWorkload = Object<WorkloadSpec, NotUsed>;
 
 #[derive(Clone, Debug, Deserialize)]
 struct WorkloadSpec {
@@ -68,28 +68,28 @@ struct WorkloadSpec {
 
 /// Why a request failed.
 #[derive(Clone, Debug)]
-pub(super) struct Problem {
+pub(super) struct ApiError {
     words: String,
     /// Whether the API server was away or busy, and so may answer later.
-    pub(super) is_passing: bool,
+    pub(super) is_transient: bool,
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.words)
     }
 }
 
-impl From<Problem> for Failure {
-    fn from(problem: Problem) -> Self {
+impl From<ApiError> for Failure {
+    fn from(problem: ApiError) -> Self {
         Self::Unusable(problem.words)
     }
 }
 
 impl Cluster {
     /// As kubectl would: by the kubeconfig, or else from inside a pod.
-    pub(super) async fn connect(access: &Access) -> Result<Self, Failure> {
-        let Access { namespace, all_namespaces, context, kubeconfig } = access;
+    pub(super) async fn connect(access: &ClusterFlags) -> Result<Self, Failure> {
+        let ClusterFlags { namespace, all_namespaces, context, kubeconfig } = access;
         let config = kubeconfig::load(kubeconfig.as_deref(), context.as_deref()).await;
         let config = config.map_err(|cause| {
             Failure::Unusable(format!(
@@ -129,31 +129,31 @@ impl Cluster {
     pub(super) async fn ask<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T, Problem> {
+    ) -> Result<T, ApiError> {
         match tokio::time::timeout(TIMEOUT, request).await {
             Ok(answer) => answer.map_err(|error| self.explain(&error)),
             Err(_) => {
                 let words =
                     format!("the cluster at {} gave no answer in {TIMEOUT:?}", self.address);
-                Err(Problem { words, is_passing: true })
+                Err(ApiError { words, is_transient: true })
             }
         }
     }
 
-    pub(super) fn explain(&self, error: &kube::Error) -> Problem {
+    pub(super) fn explain(&self, error: &kube::Error) -> ApiError {
         explain(error, &self.address)
     }
 
-    pub(super) async fn select(&self, target: &Target) -> Result<Selection, Failure> {
+    pub(super) async fn select(&self, target: &PodTarget) -> Result<PodSelector, Failure> {
         let (kind, name) = match target {
-            Target::Pod(name) => {
+            PodTarget::Pod(name) => {
                 let fields = Some(format!("metadata.name={name}"));
-                return Ok(Selection { labels: None, fields });
+                return Ok(PodSelector { labels: None, fields });
             }
-            Target::Workload(kind, name) => (kind, name),
+            PodTarget::Workload(kind, name) => (kind, name),
         };
         let namespace = self.namespace.as_deref().unwrap_or_default();
-        let workloads = Api::<Workload>::namespaced_with(self.client.clone(), namespace, kind);
+        let workloads = Api::<AnyWorkload>::namespaced_with(self.client.clone(), namespace, kind);
         let Some(workload) = self.ask(workloads.get_opt(name)).await? else {
             return Err(Failure::Unusable(format!(
                 "there is no {} {name} {}",
@@ -163,27 +163,27 @@ impl Cluster {
         };
         let selector = Selector::try_from(workload.spec.selector);
         let selector = selector.map_err(|error| Failure::Unusable(error.to_string()))?;
-        Ok(Selection { labels: Some(selector.to_string()), fields: None })
+        Ok(PodSelector { labels: Some(selector.to_string()), fields: None })
     }
 
-    pub(super) async fn pods(&self, selection: &Selection) -> Result<Vec<Pod>, Problem> {
+    pub(super) async fn pods(&self, selection: &PodSelector) -> Result<Vec<Pod>, ApiError> {
         self.list(selection, |pod: api::Pod| Some(pod.into())).await
     }
 
     /// The events of every pod, or of the one with this uid.
-    pub(super) async fn events(&self, uid: Option<&str>) -> Result<Vec<Event>, Problem> {
+    pub(super) async fn events(&self, uid: Option<&str>) -> Result<Vec<PodEvent>, ApiError> {
         let fields = match uid {
             Some(uid) => format!("involvedObject.uid={uid}"),
             None => "involvedObject.kind=Pod".into(),
         };
-        self.list(&Selection { labels: None, fields: Some(fields) }, Event::new).await
+        self.list(&PodSelector { labels: None, fields: Some(fields) }, PodEvent::new).await
     }
 
     async fn list<K, T>(
         &self,
-        selection: &Selection,
+        selection: &PodSelector,
         keep: impl Fn(K) -> Option<T>,
-    ) -> Result<Vec<T>, Problem>
+    ) -> Result<Vec<T>, ApiError>
     where
         K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
         K: Clone + Debug + DeserializeOwned,
@@ -206,23 +206,23 @@ impl Cluster {
     }
 }
 
-fn explain(error: &kube::Error, address: &str) -> Problem {
+fn explain(error: &kube::Error, address: &str) -> ApiError {
     let words = match error {
         kube::Error::Api(status) => match status.code {
             401 => format!("the cluster at {address} does not accept your credentials"),
             403 => format!("no rights: {}", status.message),
             _ => format!("the cluster answered {}: {}", status.code, status.message),
         },
-        // Its own message has the plug-in's environment and output, and either can hold a token.
+        // kube's own message has the plug-in's environment and output, and either can hold a token.
         kube::Error::Auth(AuthError::AuthExecRun { out, .. }) => {
             format!("the log-in plug-in failed: {}", String::from_utf8_lossy(&out.stderr).trim())
         }
         kube::Error::Auth(error) => format!("cannot log in to {address}: {error}"),
         _ => format!("cannot reach the cluster at {address}: {}", root_cause(error)),
     };
-    let is_passing = match error {
+    let is_transient = match error {
         kube::Error::Api(status) => matches!(status.code, 429 | 502..=504),
         _ => true,
     };
-    Problem { words: one_line(&redacted(&words)).into(), is_passing }
+    ApiError { words: one_line(&redacted(&words)).into(), is_transient }
 }

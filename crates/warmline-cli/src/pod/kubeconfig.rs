@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use kube::Config;
 use kube::config::{self, AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
-/// By the kubeconfig, or else from inside a pod. An error is one line.
+/// Reads the kubeconfig, or else the pod's service account. An error is one line.
 pub(super) async fn load(file: Option<&Path>, context: Option<&str>) -> Result<Config, String> {
     from_files(file, context).await.or_else(|error| {
         let in_pod = Config::incluster().ok().filter(|_| file.is_none() && context.is_none());
@@ -27,7 +27,7 @@ async fn from_files(file: Option<&Path>, context: Option<&str>) -> Result<Config
     let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
     let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
 
-    // As through `kubectl proxy`. Credentials are never sent in the clear.
+    // Plain HTTP, as to `kubectl proxy`, never gets credentials.
     if config.cluster_url.scheme_str() == Some("http") {
         config.auth_info = AuthInfo::default();
     }

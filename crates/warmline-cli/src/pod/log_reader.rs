@@ -7,13 +7,16 @@ use futures_util::{AsyncBufRead, AsyncReadExt};
 use k8s_openapi::api::core::v1 as api;
 use kube::api::LogParams;
 
-use super::cluster::{Cluster, Problem};
+use super::cluster::{ApiError, Cluster};
 use super::log_text::{self, last_time};
-use super::record::{self, Container, Exit, Log, Pod, ROUNDING, Record, Role, Source, Time};
+use super::record::{
+    self, Container, ContainerExit, ContainerLog, ContainerRole, LoadSource, Pod, PodRecord,
+    ROUNDING, Time,
+};
 use crate::profile::Candidates;
 
-/// The API can limit a log by its size but not by its last time. So it is asked for again with
-/// each of these, until the start is covered. The last is the size of the kubelet's file.
+/// The API can limit a log by its size but not by its last time. So a log is asked for again
+/// with each size, until the start is covered. The last is the size of the kubelet's file.
 const SIZES: [usize; 5] = [64 << 10, 256 << 10, 1 << 20, 4 << 20, MAX_LOG_BYTES];
 const MAX_LOG_BYTES: usize = 10 << 20;
 /// A server with several models may load one after the other.
@@ -32,14 +35,14 @@ pub(super) struct LogReader {
 
 /// Names the log of one of the two attempts of a container that the kubelet keeps.
 #[derive(Clone, Copy)]
-pub(super) struct LogOf<'a> {
+pub(super) struct LogRef<'a> {
     pub(super) pod: &'a Pod,
     pub(super) container: &'a Container,
-    pub(super) exit: Option<&'a Exit>,
+    pub(super) exit: Option<&'a ContainerExit>,
     pub(super) is_previous: bool,
 }
 
-impl<'a> LogOf<'a> {
+impl<'a> LogRef<'a> {
     pub(super) fn last(pod: &'a Pod, container: &'a Container) -> Option<Self> {
         let exit = container.last.as_ref()?.exit.as_ref();
         Some(Self { pod, container, exit, is_previous: false })
@@ -77,18 +80,18 @@ impl<'a> LogOf<'a> {
 
 impl LogReader {
     /// Adds the logs to `record`, and returns whether a later try could get no more of them.
-    pub(super) async fn read(&self, record: &mut Record) -> bool {
+    pub(super) async fn read(&self, record: &mut PodRecord) -> bool {
         record.named_server.clone_from(&self.container);
         let pod = record.pod.clone();
-        let mut is_all = true;
+        let mut is_complete = true;
         for container in pod.likely_servers(self.container.as_deref()) {
-            is_all &= self.add(record, LogOf::last(&pod, container)).await;
+            is_complete &= self.add(record, LogRef::last(&pod, container)).await;
             for _ in 0..(LAST_REPORT_WITHIN / ASK_AGAIN_AFTER.as_secs_f64()) as u32 {
                 if !awaits_report(record, container) {
                     break;
                 }
                 tokio::time::sleep(ASK_AGAIN_AFTER).await;
-                is_all &= self.add(record, LogOf::last(&pod, container)).await;
+                is_complete &= self.add(record, LogRef::last(&pod, container)).await;
             }
             if record.logs.recognise(container) {
                 break;
@@ -97,31 +100,32 @@ impl LogReader {
         let server = record.server().map(|server| server.name.clone());
         for container in &pod.containers {
             let is_server = server.as_ref() == Some(&container.name);
-            if !is_server && has_something_to_explain(container) {
-                is_all &= self.add(record, LogOf::last(&pod, container)).await;
+            if !is_server && needs_its_log(container) {
+                is_complete &= self.add(record, LogRef::last(&pod, container)).await;
             }
-            if is_server || container.role == Role::Init {
-                is_all &= self.add(record, LogOf::previous(&pod, container)).await;
+            if is_server || container.role == ContainerRole::Init {
+                is_complete &= self.add(record, LogRef::previous(&pod, container)).await;
             }
         }
-        is_all
+        is_complete
     }
 
-    async fn add(&self, record: &mut Record, attempt: Option<LogOf<'_>>) -> bool {
+    async fn add(&self, record: &mut PodRecord, attempt: Option<LogRef<'_>>) -> bool {
         let Some(attempt) = attempt.filter(|it| it.is_served()) else { return true };
-        let (log, is_all) = match self.start_of_log(attempt).await {
+        let (log, is_complete) = match self.start_of_log(attempt).await {
             Ok(log) => (log, true),
-            Err(problem) => {
-                (Log { problem: Some(problem.to_string()), ..Log::default() }, !problem.is_passing)
-            }
+            Err(problem) => (
+                ContainerLog { problem: Some(problem.to_string()), ..ContainerLog::default() },
+                !problem.is_transient,
+            ),
         };
         record.logs.add(&attempt.container.name, attempt.restarts(), log);
-        is_all
+        is_complete
     }
 
-    async fn start_of_log(&self, attempt: LogOf<'_>) -> Result<Log, Problem> {
+    async fn start_of_log(&self, attempt: LogRef<'_>) -> Result<ContainerLog, ApiError> {
         let ready = attempt.pod.ready_since().unwrap_or(Time::INFINITY);
-        let mut log = Log::default();
+        let mut log = ContainerLog::default();
         for size in SIZES {
             let params = LogParams { limit_bytes: Some(size as i64), ..attempt.params() };
             let text = self.fetch(attempt.pod, &params).await?;
@@ -129,13 +133,13 @@ impl LogReader {
             let start_is_over = match log.ready_at() {
                 Some(at) => ready.min(at + NEXT_MODEL_WITHIN),
                 None if attempt.is_dead() => Time::INFINITY,
-                None if matches!(log.source, Source::Run { .. }) => ready + LAST_REPORT_WITHIN,
+                None if matches!(log.source, LoadSource::Run { .. }) => ready + LAST_REPORT_WITHIN,
                 None => ready,
             };
             if text.len() < size {
                 return Ok(log);
             }
-            // These are not its last lines.
+            // The text is cut at `size`, so its last lines don't tell why the attempt died.
             log.cause = None;
             if last_time(&text) > Some(start_is_over + ROUNDING) {
                 return Ok(log);
@@ -143,12 +147,12 @@ impl LogReader {
         }
         if log.is_recognised() && log.ready_at().is_none() {
             let problem = format!("its start is longer than {} MiB", MAX_LOG_BYTES >> 20);
-            return Ok(Log { loads: Vec::new(), problem: Some(problem), ..log });
+            return Ok(ContainerLog { loads: Vec::new(), problem: Some(problem), ..log });
         }
         Ok(log)
     }
 
-    async fn fetch(&self, pod: &Pod, params: &LogParams) -> Result<Vec<u8>, Problem> {
+    async fn fetch(&self, pod: &Pod, params: &LogParams) -> Result<Vec<u8>, ApiError> {
         let request = async {
             let stream = self.open(pod, params.clone()).await?;
             let mut text = Vec::new();
@@ -170,17 +174,17 @@ impl LogReader {
 }
 
 /// Whether the pod is ready, and the `warmline run` in this container is about to end its load.
-fn awaits_report(record: &Record, container: &Container) -> bool {
+fn awaits_report(record: &PodRecord, container: &Container) -> bool {
     let log = record.logs.last(container);
-    log.is_some_and(|log| matches!(log.source, Source::Run { .. }) && log.is_loading())
+    log.is_some_and(|log| matches!(log.source, LoadSource::Run { .. }) && log.is_loading())
         && record.pod.ready_since().is_some_and(|ready| record::now() - ready < LAST_REPORT_WITHIN)
 }
 
-/// For a container other than the server: it has died, or is an init container that took time.
-pub(super) fn has_something_to_explain(container: &Container) -> bool {
+/// Whether a container other than the server has died, or is an init container that took time.
+pub(super) fn needs_its_log(container: &Container) -> bool {
     match container.started().zip(container.exit()) {
         Some((started, exit)) if container.has_completed() => exit.at - started > ROUNDING,
         Some(_) => true,
-        None => container.role == Role::Init,
+        None => container.role == ContainerRole::Init,
     }
 }

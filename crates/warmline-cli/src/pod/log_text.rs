@@ -1,25 +1,25 @@
-//! From the text that the kubelet serves, with a timestamp before each line, to a [`Log`].
+//! From the text that the kubelet serves, with a timestamp before each line, to a [`ContainerLog`].
 
 use warmline::__private::report::Load;
 
-use super::log_reader::LogOf;
-use super::record::{Exit, Log, ROUNDING, Role, Source, Time};
+use super::log_reader::LogRef;
+use super::record::{ContainerExit, ContainerLog, ContainerRole, LoadSource, ROUNDING, Time};
 use crate::cause::{self, Death};
 use crate::logs;
 use crate::profile::Candidates;
 use crate::report_lines::Reported;
 
-pub(super) fn read(text: &[u8], candidates: &Candidates, attempt: LogOf<'_>) -> Log {
-    let LogOf { pod, container, exit, .. } = attempt;
+pub(super) fn read(text: &[u8], candidates: &Candidates, attempt: LogRef<'_>) -> ContainerLog {
+    let LogRef { pod, container, exit, .. } = attempt;
     let ready = pod.ready_since().unwrap_or(Time::INFINITY);
     let Some(first_line) = first_time(text) else {
         // The kubelet may answer 200 with `unable to retrieve container logs for …`.
         let problem = (!text.is_empty()).then(|| "the node no longer has it".into());
-        return Log { problem, ..Log::default() };
+        return ContainerLog { problem, ..ContainerLog::default() };
     };
     if exit.is_some_and(|exit| first_line > exit.at + ROUNDING) {
         let problem = "the container has been restarted again since".into();
-        return Log { problem: Some(problem), ..Log::default() };
+        return ContainerLog { problem: Some(problem), ..ContainerLog::default() };
     }
     let (mut reported, mut own_text) = (Reported::default(), Vec::new());
     for line in lines(text) {
@@ -29,20 +29,20 @@ pub(super) fn read(text: &[u8], candidates: &Candidates, attempt: LogOf<'_>) -> 
         }
     }
 
-    let mut log = Log { first_line: Some(first_line), ..Log::default() };
-    let began_in_time = |load: &Load| Log::start_of(load) <= Some(ready + ROUNDING);
+    let mut log = ContainerLog { first_line: Some(first_line), ..ContainerLog::default() };
+    let began_in_time = |load: &Load| ContainerLog::start_of(load) <= Some(ready + ROUNDING);
     if reported.loads.iter().any(began_in_time) {
-        log.source = Source::Run { exports_spans: reported.is_exported };
+        log.source = LoadSource::Run { exports_spans: reported.is_exported };
         log.loads = reported.loads;
     } else {
         match logs::read(&own_text[..], candidates) {
             Ok(reading) if reading.servers.is_empty() => {}
-            Ok(reading) => (log.source, log.loads) = (Source::Profile, reading.loads),
+            Ok(reading) => (log.source, log.loads) = (LoadSource::Profile, reading.loads),
             Err(error) => log.problem = Some(error.to_string()),
         }
     }
     // A model that a server loads on demand, or again, is no part of its start.
-    log.loads.retain(|load| container.role == Role::Init || !load.is_reload());
+    log.loads.retain(|load| container.role == ContainerRole::Init || !load.is_reload());
     if log.loads.iter().any(began_in_time) {
         log.loads.retain(began_in_time);
     }
@@ -52,7 +52,7 @@ pub(super) fn read(text: &[u8], candidates: &Candidates, attempt: LogOf<'_>) -> 
     log
 }
 
-fn death(exit: &Exit) -> Death {
+fn death(exit: &ContainerExit) -> Death {
     match exit.code {
         0 => Death::Succeeded,
         _ if exit.was_signalled() => Death::Killed,

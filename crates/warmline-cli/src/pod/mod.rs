@@ -32,10 +32,10 @@ pub(crate) use self::start::{
     BATCH, KILLED_ATTEMPT, POD_UID, RESTART, SPARE_PROBE_ACTION, container_seconds,
 };
 
-use self::cluster::{Access, Cluster, Selection};
+use self::cluster::{Cluster, ClusterFlags, PodSelector};
 use self::log_reader::LogReader;
-use self::output::Output;
-use self::target::Target;
+use self::output::PodFormat;
+use self::target::PodTarget;
 use crate::profile::Candidates;
 use crate::{Failure, say};
 
@@ -48,15 +48,15 @@ use crate::{Failure, say};
   warmline pod chat-6d4cf56db6-x7k2p
   warmline pod deploy/chat -n models -o json | warmline advise -
   warmline pod --watch -n models --listen 0.0.0.0:9464")]
-pub(crate) struct Pod {
+pub(crate) struct PodCommand {
     /// A pod's name, or a workload such as deploy/NAME, sts/NAME or job/NAME.
     #[arg(value_name = "POD", required_unless_present_any = ["selector", "watch", "all_namespaces"])]
-    target: Option<Target>,
+    target: Option<PodTarget>,
     /// The pods with these labels, such as app=chat.
     #[arg(short = 'l', long, conflicts_with = "target")]
     selector: Option<String>,
     #[command(flatten)]
-    access: Access,
+    access: ClusterFlags,
     /// The server's container [default: the one whose log a profile recognises]
     #[arg(short, long, value_name = "NAME")]
     container: Option<String>,
@@ -65,7 +65,7 @@ pub(crate) struct Pod {
     profile: Option<String>,
     /// What to print: a format of `warmline report`, or kubectl's yaml or name.
     #[arg(short, long, visible_alias = "format", value_name = "FORMAT", default_value = "text")]
-    output: Output,
+    output: PodFormat,
     /// Also send the traces to where the OTEL_* variables say.
     #[arg(long)]
     export: bool,
@@ -80,21 +80,21 @@ pub(crate) struct Pod {
     since: Duration,
 }
 
-impl Pod {
+impl PodCommand {
     pub(crate) fn run(self) -> Result<(), Failure> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Failure::Unusable(error.to_string()))?;
         let (reader, selection) = runtime.block_on(self.connect())?;
         if self.watch {
             let (output, listen, since) = (self.output, self.listen, self.since);
-            let options = watch::Options { output, listen, since, must_export: self.export };
+            let options = watch::WatchOptions { output, listen, since, must_export: self.export };
             return runtime.block_on(watch::run(reader, selection, options));
         }
 
         let loads = runtime.block_on(survey::starts(&reader, &selection))?;
         if loads.is_empty() {
             let scope = reader.cluster.scope();
-            if let Some(Target::Pod(name)) = &self.target {
+            if let Some(PodTarget::Pod(name)) = &self.target {
                 return Err(Failure::Unusable(format!("there is no pod {name} {scope}")));
             }
             let labels = selection.labels.unwrap_or_default();
@@ -104,12 +104,12 @@ impl Pod {
         self.output.show(loads, self.export)
     }
 
-    async fn connect(&self) -> Result<(LogReader, Selection), Failure> {
+    async fn connect(&self) -> Result<(LogReader, PodSelector), Failure> {
         let candidates = Arc::new(Candidates::new(self.profile.as_deref())?);
         let cluster = Cluster::connect(&self.access).await?;
         let selection = match &self.target {
             Some(target) => cluster.select(target).await?,
-            None => Selection { labels: self.selector.clone(), fields: None },
+            None => PodSelector { labels: self.selector.clone(), fields: None },
         };
         Ok((LogReader { cluster, candidates, container: self.container.clone() }, selection))
     }

@@ -3,20 +3,20 @@
 use std::collections::{HashMap, HashSet};
 
 use super::record::Pod;
-use super::start::Start;
+use super::start::PodStart;
 
 /// The model that each set of sibling pods serves.
 #[derive(Debug, Default)]
 pub(super) struct ModelNames(HashMap<String, String>);
 
 impl ModelNames {
-    pub(super) fn learn(&mut self, pod: &Pod, start: &Start) {
+    pub(super) fn learn(&mut self, pod: &Pod, start: &PodStart) {
         if start.is_named {
             self.0.insert(pod.siblings.clone(), start.load.model.clone());
         }
     }
 
-    pub(super) fn fill_in(&self, pod: &Pod, start: &mut Start) {
+    pub(super) fn fill_in(&self, pod: &Pod, start: &mut PodStart) {
         if !start.is_named
             && let Some(model) = self.0.get(&pod.siblings)
         {

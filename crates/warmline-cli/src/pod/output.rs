@@ -6,26 +6,28 @@ use clap::ValueEnum;
 use warmline::__private::report::{Load, Report};
 
 use super::spread;
-use crate::report::{Format, export, show};
+use crate::report::{ReportFormat, export, show};
 use crate::{Failure, print};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Output {
-    Report(Format),
+pub(super) enum PodFormat {
+    Report(ReportFormat),
     Yaml,
     Name,
 }
 
-impl FromStr for Output {
+impl FromStr for PodFormat {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text {
             "yaml" => Ok(Self::Yaml),
             "name" => Ok(Self::Name),
-            "wide" => Ok(Self::Report(Format::Text)),
-            _ => Format::from_str(text, false).map(Self::Report).map_err(|_| {
-                let formats = Format::value_variants().iter().filter_map(Format::to_possible_value);
+            "wide" => Ok(Self::Report(ReportFormat::Text)),
+            _ => ReportFormat::from_str(text, false).map(Self::Report).map_err(|_| {
+                let formats = ReportFormat::value_variants()
+                    .iter()
+                    .filter_map(ReportFormat::to_possible_value);
                 let names: String = formats.map(|it| format!("{}, ", it.get_name())).collect();
                 format!("expected {names}yaml, name or wide")
             }),
@@ -33,14 +35,14 @@ impl FromStr for Output {
     }
 }
 
-impl Output {
+impl PodFormat {
     /// Prints the loads, and then exports them if asked.
     pub(super) fn show(self, loads: Vec<Load>, exports: bool) -> Result<(), Failure> {
         let traces: Vec<_> = loads.iter().filter(|_| exports).map(Load::to_timeline).collect();
         match self {
-            Self::Report(Format::Text) => {
+            Self::Report(ReportFormat::Text) => {
                 let spread = spread::tables(&loads);
-                show(loads, Format::Text, false)?;
+                show(loads, ReportFormat::Text, false)?;
                 print(&spread)?;
             }
             Self::Report(format) => show(loads, format, false)?,

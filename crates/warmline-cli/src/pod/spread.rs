@@ -48,7 +48,7 @@ fn table(model: &str, loads: &[&Load]) -> String {
     text + &row("total", ready.iter().filter_map(|load| load.seconds).collect())
 }
 
-/// Of the pods that have the phase: one whose events expired has no pull, which is not a quick one.
+/// A row counts only the pods that have the phase: a pull whose events expired was not a quick one.
 fn row(name: &str, seconds: Vec<f64>) -> String {
     let (pods, times) = (seconds.len(), Data::new(seconds));
     let figures = [times.min(), times.median(), times.max()].map(|time| format!("{time:9.1} s"));

@@ -5,19 +5,19 @@ use std::collections::HashMap;
 use futures_util::{StreamExt, stream};
 use warmline::__private::report::Load;
 
-use super::cluster::Selection;
+use super::cluster::PodSelector;
 use super::log_reader::LogReader;
 use super::names::ModelNames;
-use super::record::{Event, Pod, Record};
-use super::start::Start;
+use super::record::{Pod, PodEvent, PodRecord};
+use super::start::PodStart;
 use crate::Failure;
 
 const PODS_AT_ONCE: usize = 8;
 
-/// Oldest first.
+/// The selected pods' starts, oldest first.
 pub(super) async fn starts(
     reader: &LogReader,
-    selection: &Selection,
+    selection: &PodSelector,
 ) -> Result<Vec<Load>, Failure> {
     let mut pods = reader.cluster.pods(selection).await?;
     pods.sort_by(|a, b| a.created.total_cmp(&b.created));
@@ -34,11 +34,11 @@ pub(super) async fn starts(
             Ok(events) => Ok(events.remove(&pod.uid).unwrap_or_default()),
             Err(problem) => Err(problem.clone()),
         };
-        Record::new(pod, own)
+        PodRecord::new(pod, own)
     });
-    let read = |mut record: Record| async move {
+    let read = |mut record: PodRecord| async move {
         reader.read(&mut record).await;
-        (Start::of(&record), record.pod)
+        (PodStart::of(&record), record.pod)
     };
     let mut starts: Vec<_> = stream::iter(records).map(read).buffered(PODS_AT_ONCE).collect().await;
 
@@ -48,7 +48,7 @@ pub(super) async fn starts(
     Ok(starts.into_iter().map(|(start, _)| start.load).collect())
 }
 
-fn by_pod(events: Vec<Event>) -> HashMap<String, Vec<Event>> {
+fn by_pod(events: Vec<PodEvent>) -> HashMap<String, Vec<PodEvent>> {
     let mut by_pod: HashMap<_, Vec<_>> = HashMap::new();
     for event in events {
         by_pod.entry(event.pod_uid.clone()).or_default().push(event);

@@ -7,12 +7,12 @@ use k8s_openapi::api::batch::v1::Job;
 use kube::api::ApiResource;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Target {
+pub(super) enum PodTarget {
     Pod(String),
     Workload(ApiResource, String),
 }
 
-impl FromStr for Target {
+impl FromStr for PodTarget {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {

@@ -37,7 +37,7 @@ pub(super) fn settings(config: &Config) -> Result<ClientConfig, BoxError> {
         roots.add_parsable_certificates(authorities.clone());
         let usual =
             WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider).build()?;
-        tls.dangerous().set_certificate_verifier(Arc::new(Pinned { usual, authorities }));
+        tls.dangerous().set_certificate_verifier(Arc::new(PinnedVerifier { usual, authorities }));
     }
     Ok(tls)
 }
@@ -64,12 +64,12 @@ fn is_own_authority(error: &rustls::Error) -> bool {
 
 /// Also accepts a server's certificate that is, byte for byte, one of the kubeconfig's authorities.
 #[derive(Debug)]
-struct Pinned {
+struct PinnedVerifier {
     usual: Arc<WebPkiServerVerifier>,
     authorities: Vec<CertificateDer<'static>>,
 }
 
-impl ServerCertVerifier for Pinned {
+impl ServerCertVerifier for PinnedVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -79,7 +79,7 @@ impl ServerCertVerifier for Pinned {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         match self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            // Its dates are checked before this refusal, and its name is not.
+            // rustls has checked the certificate's dates before this refusal, but not its name.
             Err(error) if is_own_authority(&error) && self.authorities.contains(certificate) => {
                 verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
                 Ok(ServerCertVerified::assertion())

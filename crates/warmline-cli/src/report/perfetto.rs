@@ -72,7 +72,7 @@ struct DebugAnnotation {
 }
 
 /// A row of slices, of which any two are apart or one inside the other.
-struct Track {
+struct SliceTrack {
     uuid: u64,
     /// The ends of the slices that are open, outermost first.
     open: Vec<Duration>,
@@ -82,7 +82,7 @@ struct Track {
 pub(super) fn trace(loads: &[Timeline]) -> Vec<u8> {
     let date = |load: &Timeline| (load.times == Times::Dated).then_some(load.started_at);
     let first = loads.iter().filter_map(date).min().unwrap_or(SystemTime::UNIX_EPOCH);
-    let mut writer = Writer::default();
+    let mut writer = TraceWriter::default();
     for load in loads {
         writer.zero =
             date(load).and_then(|date| date.duration_since(first).ok()).unwrap_or_default();
@@ -93,20 +93,20 @@ pub(super) fn trace(loads: &[Timeline]) -> Vec<u8> {
 }
 
 #[derive(Default)]
-struct Writer {
+struct TraceWriter {
     packets: Vec<TracePacket>,
     tracks: u64,
     zero: Duration,
 }
 
-impl Writer {
+impl TraceWriter {
     fn load(&mut self, load: &Timeline) {
         let group = self.track(&load.model, None);
         let window = |index: SpanIndex| load.window(&load.spans()[index], Duration::ZERO);
         let mut steps = Vec::from_iter(0..load.spans().len());
         steps.sort_by_key(|&index| (window(index).start, std::cmp::Reverse(window(index).end)));
 
-        let mut lanes = HashMap::<String, Vec<Track>>::new();
+        let mut lanes = HashMap::<String, Vec<SliceTrack>>::new();
         let mut uuids = Vec::new();
         for index in steps {
             let (time, name) = (window(index), lane(load, index));
@@ -116,10 +116,10 @@ impl Writer {
                     self.end(track.uuid, end);
                 }
             }
-            let fits = |track: &Track| track.open.last().is_none_or(|&end| time.end <= end);
+            let fits = |track: &SliceTrack| track.open.last().is_none_or(|&end| time.end <= end);
             let place = tracks.iter().position(fits).unwrap_or(tracks.len());
             if place == tracks.len() {
-                tracks.push(Track { uuid: self.track(&name, Some(group)), open: Vec::new() });
+                tracks.push(SliceTrack { uuid: self.track(&name, Some(group)), open: Vec::new() });
                 uuids.push((name, place));
             }
             tracks[place].open.push(time.end);

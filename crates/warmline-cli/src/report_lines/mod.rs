@@ -27,8 +27,8 @@ pub(crate) const POD_UID_VARIABLE: &str = "WARMLINE_POD_UID";
 pub(crate) const WORKLOAD_VARIABLE: &str = "WARMLINE_WORKLOAD";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Line {
-    /// Whether `run` exports these loads' spans itself. It is first, as lines are known by it.
+struct ReportLine {
+    /// Whether `run` exports these loads' spans itself. [`LINE_START`] needs this key first.
     warmline_exports: bool,
     loads: Vec<Load>,
     /// The ids of steps in earlier lines that have since been understood otherwise.

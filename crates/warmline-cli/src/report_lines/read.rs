@@ -3,7 +3,7 @@
 use warmline::__private::report::Load;
 use warmline::__private::timeline::{MAX_SPANS, Outcome};
 
-use super::{LINE_START, Line};
+use super::{LINE_START, ReportLine};
 
 const MAX_LOADS: usize = 100;
 
@@ -20,7 +20,7 @@ impl Reported {
     }
 
     pub(crate) fn add(&mut self, text: &[u8]) {
-        let Ok(line) = serde_json::from_slice::<Line>(text) else { return };
+        let Ok(line) = serde_json::from_slice::<ReportLine>(text) else { return };
         self.is_exported |= line.warmline_exports;
         for open in self.loads.iter_mut().filter(|load| load.outcome == Outcome::Incomplete) {
             open.spans.retain(|span| !line.gone.contains(&span.id));

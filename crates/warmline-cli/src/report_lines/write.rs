@@ -13,12 +13,12 @@ use warmline::__private::timeline::{Attribute, Attributes, Outcome};
 use warmline::__private::tracker::LoadView;
 use warmline::__private::wire::{PARENT_TRACEPARENT, traceparent};
 
-use super::{Line, POD_UID_VARIABLE, SWITCH_VARIABLE, WORKLOAD_VARIABLE, digest, ids_of_pod};
+use super::{POD_UID_VARIABLE, ReportLine, SWITCH_VARIABLE, WORKLOAD_VARIABLE, digest, ids_of_pod};
 
 const POLL_WHILE_LOADING: Duration = Duration::from_millis(100);
 /// Also the least time between two lines about an open load.
 const POLL: Duration = Duration::from_secs(1);
-/// That time grows with a load's age, so that a start of ten minutes prints under 100 lines.
+/// The pause grows with a load's age, so that a start of ten minutes prints under 100 lines.
 const AGE_PER_PAUSE: u32 = 20;
 /// A step that is shorter than this share of its load is left to its parent.
 const LEAST_SHARE: f64 = 0.002;
@@ -69,16 +69,18 @@ impl Writer {
         let (stop, stopped) = mpsc::channel();
         let work = move || {
             let (mut printed, began) = (Printed::default(), Instant::now());
-            let mut next_look = began + POLL;
+            let mut next_snapshot = began + POLL;
             loop {
                 let pause = if loads.is_loading() { POLL_WHILE_LOADING } else { POLL };
                 let is_stopped = stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout);
                 let is_loading = loads.is_loading();
                 let is_last = is_stopped || (!is_loading && loads.is_ready());
-                if is_last || !is_loading || Instant::now() >= next_look {
+                if is_last || !is_loading || Instant::now() >= next_snapshot {
                     let snapshot = loads.snapshot();
-                    print(printed.news(snapshot.iter().map(|(load, age)| Load::new(load, *age))));
-                    next_look = Instant::now() + POLL.max(began.elapsed() / AGE_PER_PAUSE);
+                    print(
+                        printed.next_line(snapshot.iter().map(|(load, age)| Load::new(load, *age))),
+                    );
+                    next_snapshot = Instant::now() + POLL.max(began.elapsed() / AGE_PER_PAUSE);
                 }
                 if is_last {
                     return;
@@ -97,35 +99,35 @@ impl Drop for Writer {
     }
 }
 
-fn print(line: Line) {
+fn print(line: ReportLine) {
     if !line.loads.is_empty() {
-        let line = Line { warmline_exports: traces_have_a_destination(), ..line };
+        let line = ReportLine { warmline_exports: traces_have_a_destination(), ..line };
         console::print(serde_json::to_string(&line).unwrap_or_default() + "\n");
     }
 }
 
 /// What a reader of the lines so far knows of each load, by the id of its root.
 #[derive(Default)]
-struct Printed(HashMap<String, Known>);
+struct Printed(HashMap<String, PrintedLoad>);
 
 #[derive(Default, PartialEq)]
-struct Known {
+struct PrintedLoad {
     spans: HashMap<String, Outcome>,
     /// Whether each stall is over.
     stalls: Vec<bool>,
 }
 
 impl Printed {
-    /// What that reader doesn't know yet.
-    fn news(&mut self, loads: impl Iterator<Item = Load>) -> Line {
-        let mut line = Line::default();
+    /// A line with what the earlier lines lack.
+    fn next_line(&mut self, loads: impl Iterator<Item = Load>) -> ReportLine {
+        let mut line = ReportLine::default();
         for mut load in loads.filter(|load| !load.is_reload() && !super::is_recovered(load)) {
             let is_open = load.outcome == Outcome::Incomplete;
             keep_longest(&mut load, if is_open { POLL.as_secs_f64() / 2.0 } else { 0.0 });
-            give_steady_ids(&mut load);
+            give_stable_ids(&mut load);
             let Some(root) = load.spans.first() else { continue };
             let known = self.0.entry(root.id.clone()).or_default();
-            let now = Known {
+            let now = PrintedLoad {
                 spans: load.spans.iter().map(|span| (span.id.clone(), span.outcome)).collect(),
                 stalls: load.stalls.iter().map(|stall| stall.is_over).collect(),
             };
@@ -162,8 +164,8 @@ fn keep_longest(load: &mut Load, least: f64) {
     });
 }
 
-/// The steps that are inferred for an open load have new ids at each look.
-fn give_steady_ids(load: &mut Load) {
+/// The steps that are inferred for an open load have new ids in each snapshot.
+fn give_stable_ids(load: &mut Load) {
     let (mut renamed, mut taken) = (HashMap::new(), HashSet::new());
     for span in load.spans.iter_mut().filter(|span| !span.is_root()) {
         span.parent = span.parent.take().map(|id| renamed.get(&id).cloned().unwrap_or(id));
@@ -211,13 +213,13 @@ mod tests {
             (load(9.0, open, &[first, second, (3, 5.0, 4.0, open)]), Some(vec![3.0, 5.0])),
             (load(10.0, "ok", &[first, second, (3, 5.0, 5.0, "ok")]), Some(vec![0.0, 3.0, 5.0])),
         ] {
-            let line = printed.news([now.clone()].into_iter());
+            let line = printed.next_line([now.clone()].into_iter());
             assert_eq!(line.loads.first().map(starts), said);
             if said.is_some() {
                 let line = serde_json::to_vec(&line).unwrap();
                 assert!(Reported::is_line(&line));
                 reported.add(&line);
-                give_steady_ids(&mut now);
+                give_stable_ids(&mut now);
                 assert_eq!(reported.loads, [now]);
             }
         }
@@ -227,7 +229,7 @@ mod tests {
     fn a_line_has_a_load_s_longest_steps_and_those_that_failed() {
         let step = |id| (id, f64::from(id), f64::from(id), "ok");
         let steps: Vec<_> = (1..=400).map(step).chain([(401, 401.0, 0.001, "error")]).collect();
-        let line = Printed::default().news([load(801.0, "error", &steps)].into_iter());
+        let line = Printed::default().next_line([load(801.0, "error", &steps)].into_iter());
         assert_eq!(starts(&line.loads[0]), Vec::from_iter((252..=401).map(f64::from)));
     }
 }

@@ -29,7 +29,7 @@ impl Asker {
         Ok(Some(Self { runtime, client, request }))
     }
 
-    /// The answer's body, or words that follow "the request".
+    /// The answer's body, or an error that completes the sentence "the request …".
     pub(crate) fn ask(&self, must_give_up: impl Fn() -> bool) -> Result<Vec<u8>, String> {
         let mut body = Vec::new();
         let keep = |chunk: &[u8]| body.extend(chunk.iter().take(MAX_ANSWER_BYTES - body.len()));

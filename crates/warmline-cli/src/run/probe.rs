@@ -13,12 +13,12 @@ use warmline::__private::sync::lock;
 use crate::http_client::Client;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// The child is not started until this question is answered.
+/// The child is not started until the first probe is over.
 const TIMEOUT_BEFORE_START: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// A server may answer so for a moment, but a wrong path or a missing key does for good.
+/// A server may give these for a moment, but a wrong path or a missing key does for good.
 const SUSPECT: [u16; 4] = [401, 403, 404, 405];
 const SUSPECT_AFTER: Duration = Duration::from_secs(5);
 
@@ -31,7 +31,7 @@ pub(super) struct Probe {
 }
 
 #[derive(PartialEq)]
-enum Answer {
+enum ProbeResult {
     Up,
     Refused(StatusCode),
     Down,
@@ -60,7 +60,7 @@ impl Probe {
 
     /// Call this before the child starts: an answer now is some other server's.
     pub(super) async fn answers_already(&self, client: &Client) -> bool {
-        if self.ask(client, TIMEOUT_BEFORE_START).await != Answer::Up {
+        if self.ask(client, TIMEOUT_BEFORE_START).await != ProbeResult::Up {
             return false;
         }
         let flag = if self.only_connects { "--request's port" } else { "--ready" };
@@ -72,7 +72,7 @@ impl Probe {
 
     pub(super) async fn until_down(&self, client: &Client) {
         let began = Instant::now();
-        while matches!(self.ask(client, TIMEOUT).await, Answer::Up | Answer::TooSlow) {
+        while matches!(self.ask(client, TIMEOUT).await, ProbeResult::Up | ProbeResult::TooSlow) {
             pause(began).await;
         }
         *lock(&self.refusal) = None;
@@ -85,14 +85,14 @@ impl Probe {
         loop {
             let answer = self.ask(client, TIMEOUT).await;
             match answer {
-                Answer::Up => return *lock(&self.refusal) = None,
-                Answer::Refused(status) => {
+                ProbeResult::Up => return *lock(&self.refusal) = None,
+                ProbeResult::Refused(status) => {
                     *lock(&self.refusal) = Some(format!("--ready last answered {status}"));
                 }
-                Answer::Down | Answer::TooSlow => {}
+                ProbeResult::Down | ProbeResult::TooSlow => {}
             }
             match answer {
-                Answer::Refused(status) if SUSPECT.contains(&status.as_u16()) => {
+                ProbeResult::Refused(status) if SUSPECT.contains(&status.as_u16()) => {
                     if !has_warned && last_unsuspect.elapsed() > SUSPECT_AFTER {
                         has_warned = true;
                         warn(format!("--ready keeps answering {status}; check its path"));
@@ -104,30 +104,34 @@ impl Probe {
         }
     }
 
-    async fn ask(&self, client: &Client, limit: Duration) -> Answer {
+    async fn ask(&self, client: &Client, limit: Duration) -> ProbeResult {
         let answer = match self.only_connects {
             true => timeout(limit, self.connect()).await,
             false => timeout(limit, self.get(client)).await,
         };
-        answer.unwrap_or(Answer::TooSlow)
+        answer.unwrap_or(ProbeResult::TooSlow)
     }
 
     /// As the kubelet does, this takes 200 to 399 for success.
-    async fn get(&self, client: &Client) -> Answer {
+    async fn get(&self, client: &Client) -> ProbeResult {
         match client.send(&self.url, HeaderMap::new(), None).await.map(|reply| reply.status()) {
-            Ok(status) if (200..400).contains(&status.as_u16()) => Answer::Up,
-            Ok(status) => Answer::Refused(status),
-            Err(_) => Answer::Down,
+            Ok(status) if (200..400).contains(&status.as_u16()) => ProbeResult::Up,
+            Ok(status) => ProbeResult::Refused(status),
+            Err(_) => ProbeResult::Down,
         }
     }
 
-    async fn connect(&self) -> Answer {
+    async fn connect(&self) -> ProbeResult {
         let addresses = self.url.socket_addrs(|| None).unwrap_or_default();
-        if TcpStream::connect(&addresses[..]).await.is_ok() { Answer::Up } else { Answer::Down }
+        if TcpStream::connect(&addresses[..]).await.is_ok() {
+            ProbeResult::Up
+        } else {
+            ProbeResult::Down
+        }
     }
 }
 
-/// Adds about a hundredth to the time that is measured.
+/// The pause between two probes, which adds about a hundredth to the time that is measured.
 pub(super) async fn pause(began: Instant) {
     sleep((began.elapsed() / 100).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
 }

@@ -11,7 +11,7 @@ use warmline::__private::console::warn;
 
 use super::output::Backlog;
 use super::probe::{Probe, pause};
-use super::request::{Failed, Request};
+use super::request::{Request, RequestError};
 use crate::http_client::Client;
 use crate::supervisor::Supervisor;
 use crate::supervisor::loads::{IN_FLIGHT, Turn};
@@ -81,11 +81,11 @@ impl Readiness {
         let first = self.send_first(request).await;
         let answered = Instant::now();
         output.cleared().await;
-        if let Err(failed) = first {
-            if matches!(failed, Failed::NoAnswer(_)) {
+        if let Err(error) = first {
+            if matches!(error, RequestError::NoAnswer(_)) {
                 sleep(EXIT_WAIT).await;
             }
-            return supervisor.loads().request_failed(answered, &format!("--request {failed}"));
+            return supervisor.loads().request_failed(answered, &format!("--request {error}"));
         }
         supervisor.loads().request_answered(answered);
 
@@ -93,7 +93,7 @@ impl Readiness {
         let began = Instant::now();
         let second = match timeout(limit, request.send(&self.client)).await {
             Ok(Ok(())) => Ok(began.elapsed()),
-            Ok(Err(failed)) => Err(failed.to_string()),
+            Ok(Err(error)) => Err(error.to_string()),
             Err(_) => Err(format!("had no answer after {} s", limit.as_secs())),
         };
         output.cleared().await;
@@ -101,11 +101,11 @@ impl Readiness {
     }
 
     /// An open port says little, so without `--ready` a server may still ask us to come back.
-    async fn send_first(&self, request: &Request) -> Result<(), Failed> {
+    async fn send_first(&self, request: &Request) -> Result<(), RequestError> {
         let began = Instant::now();
         loop {
             match request.send(&self.client).await {
-                Err(Failed::Status(StatusCode::SERVICE_UNAVAILABLE))
+                Err(RequestError::Status(StatusCode::SERVICE_UNAVAILABLE))
                     if self.probe.only_connects =>
                 {
                     pause(began).await;

@@ -15,17 +15,17 @@ use url::Url;
 
 use crate::http_client::{Client, root_cause};
 
-/// Shorter texts would be found in any message.
+/// Shorter private texts would be found in any message.
 const MIN_PRIVATE_BYTES: usize = 4;
 const MAX_PRIVATE_TEXTS: usize = 1000;
 const MAX_BODY_BYTES: u64 = 64 << 20;
 
-pub(super) enum Failed {
+pub(super) enum RequestError {
     Status(StatusCode),
     NoAnswer(BoxError),
 }
 
-impl fmt::Display for Failed {
+impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Status(status) => write!(f, "was answered with {status}"),
@@ -57,7 +57,7 @@ impl Request {
     }
 
     /// Waits for the whole answer, as a stream's first byte comes before the model has run.
-    pub(super) async fn send(&self, client: &Client) -> Result<(), Failed> {
+    pub(super) async fn send(&self, client: &Client) -> Result<(), RequestError> {
         self.send_and_read(client, |_| ()).await
     }
 
@@ -65,14 +65,14 @@ impl Request {
         &self,
         client: &Client,
         mut read: impl FnMut(&[u8]),
-    ) -> Result<(), Failed> {
+    ) -> Result<(), RequestError> {
         let answer = client.send(&self.url, self.headers.clone(), self.body.clone()).await;
-        let mut answer = answer.map_err(Failed::NoAnswer)?;
+        let mut answer = answer.map_err(RequestError::NoAnswer)?;
         if !answer.status().is_success() {
-            return Err(Failed::Status(answer.status()));
+            return Err(RequestError::Status(answer.status()));
         }
         while let Some(frame) = answer.frame().await {
-            let frame = frame.map_err(|error| Failed::NoAnswer(error.into()))?;
+            let frame = frame.map_err(|error| RequestError::NoAnswer(error.into()))?;
             read(&frame.into_data().unwrap_or_default());
         }
         Ok(())

@@ -135,7 +135,7 @@ fn probes_go_by_the_container_and_the_rest_by_the_pod() {
     assert_eq!(values(&after_a_download, &["--before-container=90s"]), [120, 1210, 1800]);
     assert_eq!(values(&after_a_download, &["--before-container=700s"]), [120, 1310, 2000]);
 
-    // Its probe killed an attempt after 400 s, and the next was quick. The new probe ends that.
+    // A probe killed one attempt after 400 s, and the next was quick. The advice outlasts both.
     let facts =
         json!({"k8s.pod.uid": "1", "container_start_seconds": 610, "killed_attempt_seconds": 400});
     let mut pod = load_with("ok", 660, facts);

@@ -15,7 +15,7 @@ pub(crate) fn watching(watch: &mut Command) -> Running {
     watcher
 }
 
-/// The loads that it has printed, once there are `count`.
+/// The loads that the watcher has printed, once there are `count`.
 pub(crate) fn printed(watcher: &mut Running, count: usize) -> Vec<Value> {
     let text = watcher.until(&format!("{count} starts"), |it| {
         std::thread::sleep(std::time::Duration::from_millis(200));

@@ -6,18 +6,18 @@ use maud::{Markup, html};
 use warmline::__private::render::tick;
 
 use super::wording;
-use crate::diff::summary::{Run, Summary};
+use crate::diff::summary::{RunSummary, Summary};
 
 /// An axis spans at least this share of its longest time, so that a trifle doesn't look large.
 const NARROWEST_SHARE: f64 = 0.2;
 const NARROWEST_SECONDS: f64 = 0.01;
 
-pub(super) struct Axis {
+pub(super) struct PlotAxis {
     start: f64,
     end: f64,
 }
 
-impl Axis {
+impl PlotAxis {
     pub(super) fn from_zero(times: impl Iterator<Item = f64>) -> Self {
         Self { start: 0.0, end: times.fold(NARROWEST_SECONDS, f64::max) }
     }
@@ -49,7 +49,7 @@ pub(super) fn runs_plot(sides: &[(&str, &Summary)]) -> Markup {
     if times.is_empty() {
         return html! {};
     }
-    let (axis, tick) = Axis::around(&times);
+    let (axis, tick) = PlotAxis::around(&times);
     let number = |seconds: f64| (seconds / tick.as_secs_f64()).round() as u32;
     let marks = number(axis.start)..=number(axis.end);
     let marks: Vec<_> = marks.map(|number| (tick * number).as_secs_f64()).collect();
@@ -82,7 +82,7 @@ pub(super) fn runs_plot(sides: &[(&str, &Summary)]) -> Markup {
     }
 }
 
-fn dot(run: &Run, depth: f64, axis: &Axis) -> Markup {
+fn dot(run: &RunSummary, depth: f64, axis: &PlotAxis) -> Markup {
     let Some(seconds) = run.seconds else { return html! {} };
     let top = 10.0 + depth * 80.0;
     html! {
@@ -93,7 +93,7 @@ fn dot(run: &Run, depth: f64, axis: &Axis) -> Markup {
 }
 
 /// One step's times on one side, for a table's cell.
-pub(super) fn strip(side: &str, times: &[f64], axis: &Axis) -> Markup {
+pub(super) fn strip(side: &str, times: &[f64], axis: &PlotAxis) -> Markup {
     html! {
         div.strip data-side=(side) aria-hidden="true" {
             @for &seconds in times { i style=(axis.left(seconds)) {} }

@@ -3,7 +3,7 @@
 use warmline::__private::text::one_line;
 
 use super::remarks::{self, Remark};
-use super::wording::{self, NOISE_IS_UNKNOWN, Row};
+use super::wording::{self, NOISE_IS_UNKNOWN, TableRow};
 use crate::diff::comparison::Comparison;
 use crate::diff::results::Results;
 use crate::diff::summary::Summary;
@@ -36,7 +36,7 @@ fn changes(comparison: &Comparison) -> Vec<String> {
     blocks.extend(wording::conclusion(comparison));
 
     let mut rows =
-        Vec::from_iter(comparison.total.iter().map(|total| Row::overall("total", total)));
+        Vec::from_iter(comparison.total.iter().map(|total| TableRow::overall("total", total)));
     rows.extend(wording::change_rows(comparison));
     blocks.push(table(["before", "after", "change", "95% interval"], &rows, |change| {
         [
@@ -69,7 +69,7 @@ fn figures(summary: &Summary) -> [String; 2] {
 
 fn table<T, const COLUMNS: usize>(
     headings: [&str; COLUMNS],
-    rows: &[Row<'_, T>],
+    rows: &[TableRow<'_, T>],
     cells: impl Fn(&T) -> [String; COLUMNS],
 ) -> String {
     if rows.is_empty() {

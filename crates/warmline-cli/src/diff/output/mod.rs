@@ -52,7 +52,7 @@ impl Results {
     }
 }
 
-/// With the starts in it, this is also a report that every other command reads.
+/// With the starts in it, the JSON is also a report that every other command reads.
 fn json(results: &Results, detail: Detail<'_>) -> String {
     #[derive(Serialize)]
     struct Document<'a> {

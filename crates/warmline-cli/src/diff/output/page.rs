@@ -6,11 +6,11 @@ use maud::{Markup, html};
 use warmline::__private::render::{frame, section};
 use warmline::__private::timeline::Outcome;
 
-use super::dots::{Axis, runs_plot, strip};
+use super::dots::{PlotAxis, runs_plot, strip};
 use super::remarks::{self, Remark};
-use super::wording::{self, Direction, NOISE_IS_UNKNOWN, Row};
+use super::wording::{self, Direction, NOISE_IS_UNKNOWN, TableRow};
 use crate::diff::budget::VerdictKind;
-use crate::diff::comparison::{Change, Comparison};
+use crate::diff::comparison::{Comparison, TimeChange};
 use crate::diff::results::Results;
 use crate::diff::statistics::Spread;
 use crate::diff::summary::Summary;
@@ -33,7 +33,7 @@ pub(super) fn page(results: &Results) -> String {
 
 fn one_side(summary: &Summary, side: Option<&str>) -> Markup {
     let rows = wording::summary_rows(summary);
-    let axis = Axis::from_zero(rows.iter().map(|row| row.figures.max));
+    let axis = PlotAxis::from_zero(rows.iter().map(|row| row.figures.max));
     html! {
         section {
             header {
@@ -65,7 +65,7 @@ fn one_side(summary: &Summary, side: Option<&str>) -> Markup {
 }
 
 fn both_sides(comparison: &Comparison) -> Markup {
-    let mood = match wording::direction(comparison) {
+    let class = match wording::direction(comparison) {
         Direction::Faster => "ok",
         Direction::Slower => "error",
         Direction::Unclear => "",
@@ -76,14 +76,14 @@ fn both_sides(comparison: &Comparison) -> Markup {
         section {
             header {
                 h1 { (wording::models(comparison)) }
-                span.verdict.(mood) { (wording::totals(comparison)) }
+                span.verdict.(class) { (wording::totals(comparison)) }
             }
             p.conclusion { (wording::conclusion(comparison).unwrap_or_default()) }
             @if comparison.has_one_start_a_side() {
                 p.conclusion { (NOISE_IS_UNKNOWN.replace('`', "")) }
             }
             @if let Some(verdict) = &comparison.budget {
-                p.budget.(budget_mood(verdict.kind)) { (wording::verdict(verdict)) }
+                p.budget.(budget_class(verdict.kind)) { (wording::verdict(verdict)) }
             }
             (runs_plot(&comparison.sides()))
             (changes(comparison))
@@ -93,7 +93,7 @@ fn both_sides(comparison: &Comparison) -> Markup {
     }
 }
 
-fn budget_mood(kind: VerdictKind) -> &'static str {
+fn budget_class(kind: VerdictKind) -> &'static str {
     match kind {
         VerdictKind::Within => Outcome::Ok,
         VerdictKind::Over => Outcome::Error,
@@ -108,7 +108,7 @@ fn changes(comparison: &Comparison) -> Markup {
     let rows = wording::change_rows(comparison);
     let sides = comparison.sides();
     let spreads = rows.iter().flat_map(|row| sides.map(|(_, summary)| spread_of(row, summary)));
-    let axis = Axis::from_zero(spreads.flatten().map(|spread| spread.max));
+    let axis = PlotAxis::from_zero(spreads.flatten().map(|spread| spread.max));
     html! {
         @if !rows.is_empty() {
             table.figures {
@@ -136,12 +136,12 @@ fn changes(comparison: &Comparison) -> Markup {
     }
 }
 
-fn spread_of<'a>(row: &Row<'_, Change>, summary: &'a Summary) -> Option<&'a Spread> {
+fn spread_of<'a>(row: &TableRow<'_, TimeChange>, summary: &'a Summary) -> Option<&'a Spread> {
     let Some(name) = row.name else { return summary.cpu.as_ref() };
     summary.steps.iter().find(|step| step.name == *name).map(|step| &step.seconds)
 }
 
-fn label<T>(row: &Row<'_, T>) -> Markup {
+fn label<T>(row: &TableRow<'_, T>) -> Markup {
     let phase = row.name.map(|name| &name.phase);
     html! { td.indented[row.is_indented] data-phase=[phase] { (row.label) } }
 }

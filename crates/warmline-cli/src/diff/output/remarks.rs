@@ -6,7 +6,7 @@ use super::wording::seconds;
 use crate::count;
 use crate::diff::comparison::Comparison;
 use crate::diff::machine::BusierMachine;
-use crate::diff::summary::{Flaw, Run, Summary};
+use crate::diff::summary::{Exclusion, RunSummary, Summary};
 use crate::logs::missed_marker;
 
 const MAX_LISTED_RUNS: usize = 20;
@@ -30,9 +30,9 @@ impl Remark {
 }
 
 /// The runs that are in no figure, and why. `side` is BEFORE or AFTER, if there are two.
-fn flaws(summary: &Summary, side: Option<&str>) -> Vec<Remark> {
+fn exclusions(summary: &Summary, side: Option<&str>) -> Vec<Remark> {
     if let (Some(side), Some(_)) = (side, summary.only_run()) {
-        return flaws_of_only_start(summary, side);
+        return warnings_on_only_start(summary, side);
     }
     let mut remarks: Vec<_> = summary.runs.iter().filter_map(|run| left_out(run, side)).collect();
     if remarks.len() > MAX_LISTED_RUNS {
@@ -43,7 +43,7 @@ fn flaws(summary: &Summary, side: Option<&str>) -> Vec<Remark> {
     remarks
 }
 
-fn flaws_of_only_start(summary: &Summary, side: &str) -> Vec<Remark> {
+fn warnings_on_only_start(summary: &Summary, side: &str) -> Vec<Remark> {
     let load = &summary.typical;
     let mut remarks = Vec::new();
     if let Some(reason) = load.failure.as_ref().and_then(|failure| failure.reason.clone()) {
@@ -60,10 +60,10 @@ fn flaws_of_only_start(summary: &Summary, side: &str) -> Vec<Remark> {
     remarks
 }
 
-fn left_out(run: &Run, side: Option<&str>) -> Option<Remark> {
+fn left_out(run: &RunSummary, side: Option<&str>) -> Option<Remark> {
     let of_side = side.map(|side| format!(" of {side}")).unwrap_or_default();
     let (what, quote) = match run.left_out.as_ref()? {
-        Flaw::NotReady { phase, reason } => {
+        Exclusion::NotReady { phase, reason } => {
             let ended = match run.outcome {
                 Outcome::Error | Outcome::Panic => "failed",
                 _ => "did not finish",
@@ -73,17 +73,17 @@ fn left_out(run: &Run, side: Option<&str>) -> Option<Remark> {
             let (after, place) = (after.unwrap_or_default(), place.unwrap_or_default());
             (format!("{ended}{after}{place}"), reason.clone())
         }
-        Flaw::NoTimestamps => ("has no timestamps".into(), None),
-        Flaw::LowerBound { missed_marker } => {
+        Exclusion::NoTimestamps => ("has no timestamps".into(), None),
+        Exclusion::LowerBound { missed_marker } => {
             (format!("lacks its {missed_marker} line, so its time is only a lower bound"), None)
         }
-        Flaw::Doubtful { reasons } => ("is doubtful".into(), Some(reasons.join("; "))),
+        Exclusion::Doubtful { reasons } => ("is doubtful".into(), Some(reasons.join("; "))),
     };
     Some(Remark::warning(format!("left out: start {}{of_side} {what}", run.number), quote))
 }
 
 pub(super) fn on_summary(summary: &Summary, side: Option<&str>) -> Vec<Remark> {
-    let mut remarks = flaws(summary, side);
+    let mut remarks = exclusions(summary, side);
     remarks.extend(summary.notes.iter().map(|note| Remark::note(format!("note: {note}"))));
     remarks
 }
@@ -115,8 +115,8 @@ pub(super) fn on_comparison(comparison: &Comparison) -> Vec<Remark> {
     for warning in &comparison.warnings {
         remarks.push(Remark::warning(format!("warning: {warning}"), None));
     }
-    remarks.extend(flaws(before, Some("BEFORE")));
-    remarks.extend(flaws(after, Some("AFTER")));
+    remarks.extend(exclusions(before, Some("BEFORE")));
+    remarks.extend(exclusions(after, Some("AFTER")));
     for note in &before.notes {
         let label = if after.notes.contains(note) { "note" } else { "note on BEFORE" };
         remarks.push(Remark::note(format!("{label}: {note}")));

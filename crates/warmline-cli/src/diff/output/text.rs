@@ -4,7 +4,7 @@ use warmline::__private::text::one_line;
 
 use super::Detail;
 use super::remarks::{self, Remark};
-use super::wording::{self, Row};
+use super::wording::{self, TableRow};
 use crate::diff::comparison::Comparison;
 use crate::diff::results::Results;
 use crate::diff::summary::Summary;
@@ -87,11 +87,11 @@ fn changes(comparison: &Comparison) -> Vec<String> {
     lines
 }
 
-fn name<T>(row: &Row<'_, T>) -> String {
+fn name<T>(row: &TableRow<'_, T>) -> String {
     if row.is_indented { format!("  {}", row.label) } else { row.label.clone() }
 }
 
-fn name_width<T>(rows: &[Row<'_, T>]) -> usize {
+fn name_width<T>(rows: &[TableRow<'_, T>]) -> usize {
     rows.iter().map(|row| name(row).chars().count()).max().unwrap_or(0).min(MAX_NAME_WIDTH)
 }
 

@@ -1,11 +1,11 @@
 //! The sentences and rows that every format shares.
 
 use crate::count;
-use crate::diff::budget::{Verdict, VerdictKind};
-use crate::diff::comparison::{Change, Comparison};
+use crate::diff::budget::{BudgetVerdict, VerdictKind};
+use crate::diff::comparison::{Comparison, TimeChange};
 use crate::diff::statistics::{MIN_STARTS, Spread};
-use crate::diff::steps::{Step, StepName};
-use crate::diff::summary::{Flaw, Summary};
+use crate::diff::steps::{StepName, StepTimes};
+use crate::diff::summary::{Exclusion, Summary};
 
 pub(super) const NOISE_IS_UNKNOWN: &str = "with one start a side, noise is unknown; \
     `warmline bench --against` or `diff --all` uses several";
@@ -14,7 +14,7 @@ const LISTED_SHARE: f64 = 0.01;
 const MAX_LISTED_STEPS: usize = 15;
 
 /// A row of figures, for the total, the CPU time, a phase or a step.
-pub(super) struct Row<'a, T> {
+pub(super) struct TableRow<'a, T> {
     pub(super) label: String,
     pub(super) is_indented: bool,
     /// `None` for the total and the CPU time.
@@ -22,7 +22,7 @@ pub(super) struct Row<'a, T> {
     pub(super) figures: &'a T,
 }
 
-impl<'a, T> Row<'a, T> {
+impl<'a, T> TableRow<'a, T> {
     pub(super) fn overall(label: &str, figures: &'a T) -> Self {
         Self { label: label.into(), is_indented: false, name: None, figures }
     }
@@ -40,30 +40,30 @@ impl<'a, T> Row<'a, T> {
     }
 }
 
-pub(super) fn summary_rows(summary: &Summary) -> Vec<Row<'_, Spread>> {
+pub(super) fn summary_rows(summary: &Summary) -> Vec<TableRow<'_, Spread>> {
     let Some(total) = &summary.total else { return Vec::new() };
-    let mut rows = vec![Row::overall("total", total)];
+    let mut rows = vec![TableRow::overall("total", total)];
     let steps = summary.steps.iter().filter(|step| step.name.step.is_some());
     let mut lengths: Vec<_> = steps.map(|step| step.seconds.median).collect();
     lengths.sort_by(|a, b| b.total_cmp(a));
     let longest_unlisted = lengths.get(MAX_LISTED_STEPS).copied().unwrap_or(0.0);
     let least = longest_unlisted.max(total.median * LISTED_SHARE);
-    for Step { name, seconds } in &summary.steps {
+    for StepTimes { name, seconds } in &summary.steps {
         if name.step.is_none() || seconds.median > least {
-            Row::push(&mut rows, name, seconds);
+            TableRow::push(&mut rows, name, seconds);
         }
     }
-    rows.extend(summary.cpu.iter().map(|cpu| Row::overall("CPU time", cpu)));
+    rows.extend(summary.cpu.iter().map(|cpu| TableRow::overall("CPU time", cpu)));
     rows
 }
 
 /// What moved, and then the CPU time.
-pub(super) fn change_rows(comparison: &Comparison) -> Vec<Row<'_, Change>> {
+pub(super) fn change_rows(comparison: &Comparison) -> Vec<TableRow<'_, TimeChange>> {
     let mut rows = Vec::new();
     for moved in &comparison.moved {
-        Row::push(&mut rows, &moved.name, &moved.change);
+        TableRow::push(&mut rows, &moved.name, &moved.change);
     }
-    rows.extend(comparison.cpu.iter().map(|cpu| Row::overall("CPU time", cpu)));
+    rows.extend(comparison.cpu.iter().map(|cpu| TableRow::overall("CPU time", cpu)));
     rows
 }
 
@@ -79,7 +79,7 @@ pub(super) fn range(spread: &Spread) -> String {
     format!("{:.2} to {:.2} s", spread.min, spread.max)
 }
 
-pub(super) fn interval(change: &Change) -> Option<String> {
+pub(super) fn interval(change: &TimeChange) -> Option<String> {
     let interval = change.seconds_interval?;
     Some(format!("{:+.2} to {:+.2} s", interval.low, interval.high))
 }
@@ -104,10 +104,10 @@ pub(super) fn total(summary: &Summary) -> String {
     };
     let time = run.seconds.map_or("an unknown time".into(), seconds);
     match &run.left_out {
-        Some(Flaw::NotReady { .. }) => format!("{} after {time}", run.outcome.as_str()),
-        Some(Flaw::LowerBound { .. }) => format!("at least {time}"),
-        Some(Flaw::Doubtful { .. }) => format!("a doubtful {time}"),
-        Some(Flaw::NoTimestamps) | None => time,
+        Some(Exclusion::NotReady { .. }) => format!("{} after {time}", run.outcome.as_str()),
+        Some(Exclusion::LowerBound { .. }) => format!("at least {time}"),
+        Some(Exclusion::Doubtful { .. }) => format!("a doubtful {time}"),
+        Some(Exclusion::NoTimestamps) | None => time,
     }
 }
 
@@ -115,10 +115,10 @@ pub(super) fn total(summary: &Summary) -> String {
 pub(super) fn totals(comparison: &Comparison) -> String {
     let times = format!("{} → {}", total(&comparison.before), total(&comparison.after));
     match &comparison.total {
-        Some(Change { seconds, percent: Some(percent), .. }) => {
+        Some(TimeChange { seconds, percent: Some(percent), .. }) => {
             format!("{times} ({seconds:+.2} s, {percent:+.0}%)")
         }
-        Some(Change { seconds, .. }) => format!("{times} ({seconds:+.2} s)"),
+        Some(TimeChange { seconds, .. }) => format!("{times} ({seconds:+.2} s)"),
         None => times,
     }
 }
@@ -175,7 +175,7 @@ pub(super) fn conclusion(comparison: &Comparison) -> Option<String> {
     Some(format!("{word}: {bounds} with 95% confidence, from {counts}"))
 }
 
-pub(super) fn verdict(verdict: &Verdict) -> String {
+pub(super) fn verdict(verdict: &BudgetVerdict) -> String {
     match verdict.kind {
         VerdictKind::CannotJudge => format!("the budget can't be checked: {}", verdict.message),
         _ => verdict.message.clone(),

@@ -32,7 +32,7 @@ pub(super) fn edit(
     Ok(edited)
 }
 
-/// Each with the white space after it.
+/// The JSON values that make up `text`, each with the white space after it.
 fn json_values(text: &str) -> Option<Vec<&str>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let (mut values, mut start) = (Vec::new(), 0);
@@ -62,7 +62,7 @@ impl Edited {
             self.text += &text[done..start];
             done = end;
 
-            // Reading it back is what shows that nothing else has changed, as through an alias.
+            // Only reading the new text back shows that no alias has changed anything else.
             let spliced = Splicer::new(text, start, is_json).splice(&before, &after, end);
             let is_right =
                 |it: &String| parse::documents(it).is_ok_and(|read| read == [after.clone()]);

@@ -24,7 +24,7 @@ pub(super) enum Origin {
         bytes: Range<usize>,
         is_flow: bool,
     },
-    /// It came through an alias or a merge key.
+    /// The node came through an alias or a merge key.
     Inherited,
     Added,
 }
@@ -202,7 +202,7 @@ impl Node {
         }
     }
 
-    /// Its items. What is no list becomes an empty one.
+    /// The list's items. A node that is no list becomes an empty one.
     pub(in crate::inject) fn as_list(&mut self) -> &mut Vec<Self> {
         match self.value {
             Value::List(ref mut items) => items,

@@ -6,13 +6,13 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StructureStyle, Ta
 
 use super::node::{Node, Origin, Value};
 
-/// Aliases count as copies, so a small file can stand for any number of these.
+/// Aliases count as copies, so a small file can stand for any number of values.
 const MAX_VALUES: usize = 2_000_000;
 const MAX_TEXT_BYTES: usize = 256 << 20;
 const MAX_DEPTH: usize = 200;
 
 /// A list or map whose end has not been read.
-struct Open {
+struct OpenCollection {
     start: usize,
     is_flow: bool,
     anchor: usize,
@@ -27,7 +27,7 @@ struct Size {
 
 /// The documents of `text`. An error names the line.
 pub(super) fn documents(text: &str) -> Result<Vec<Node>, String> {
-    let (mut documents, mut open) = (Vec::new(), Vec::<Open>::new());
+    let (mut documents, mut open) = (Vec::new(), Vec::<OpenCollection>::new());
     let (mut anchors, mut size) = (HashMap::<usize, Node>::new(), Size::default());
     let options = granit_parser::options! { emit_comments: false, block_nesting_limit: MAX_DEPTH };
     for event in Parser::new_from_str_with_options(text, options) {
@@ -40,7 +40,12 @@ pub(super) fn documents(text: &str) -> Result<Vec<Node>, String> {
         let (node, anchor) = match event {
             Event::SequenceStart(style, anchor, _) | Event::MappingStart(style, anchor, _) => {
                 let is_flow = style == StructureStyle::Flow;
-                open.push(Open { start: bytes.start, is_flow, anchor, children: Vec::new() });
+                open.push(OpenCollection {
+                    start: bytes.start,
+                    is_flow,
+                    anchor,
+                    children: Vec::new(),
+                });
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
@@ -87,7 +92,7 @@ fn at(place: &Marker, problem: &str) -> String {
     format!("line {}, column {}: {problem}", place.line(), place.col() + 1)
 }
 
-impl Open {
+impl OpenCollection {
     /// `closer` is where a flow collection's bracket is.
     fn close(self, is_map: bool, closer: usize) -> Node {
         let Self { start, is_flow, children, .. } = self;

@@ -7,7 +7,7 @@ use super::write::{self, Style};
 
 /// A list's item, or a map's key and value.
 #[derive(Clone, Copy)]
-struct Entry<'a> {
+struct CollectionEntry<'a> {
     key: Option<&'a Node>,
     value: &'a Node,
 }
@@ -44,11 +44,11 @@ impl<'a> Splicer<'a> {
             return Some(());
         }
         let Origin::Written { bytes, is_flow } = &before.origin else { return None };
-        let old = Entry::all_of(before);
+        let old = CollectionEntry::all_of(before);
         let layout = self.layout(old.first(), *is_flow)?;
         // Each gap between the entries that stay may lose old entries, and gain new ones.
         let (mut rest, mut previous, mut added) = (&old[..], None, Vec::new());
-        for entry in Entry::all_of(after) {
+        for entry in CollectionEntry::all_of(after) {
             let Some(start) = entry.start() else {
                 added.push(entry.text(layout.style));
                 continue;
@@ -79,8 +79,8 @@ impl<'a> Splicer<'a> {
 
     fn after(
         &mut self,
-        previous: Entry<'_>,
-        removed: &[Entry<'_>],
+        previous: CollectionEntry<'_>,
+        removed: &[CollectionEntry<'_>],
         added: &[String],
         layout: &Layout,
     ) -> Option<()> {
@@ -89,7 +89,7 @@ impl<'a> Splicer<'a> {
         self.replace(self.end_of(previous, layout)?..self.end_of(last, layout)?, &text)
     }
 
-    fn layout(&self, first: Option<&Entry<'_>>, is_flow: bool) -> Option<Layout> {
+    fn layout(&self, first: Option<&CollectionEntry<'_>>, is_flow: bool) -> Option<Layout> {
         let flow = if self.is_json { Style::Json } else { Style::Flow };
         let Some(first) = first else {
             return is_flow.then(|| Layout { separator: ", ".into(), style: flow });
@@ -113,7 +113,7 @@ impl<'a> Splicer<'a> {
     }
 
     /// In a block, an entry has the rest of its line, which may be a comment.
-    fn end_of(&self, entry: Entry<'_>, layout: &Layout) -> Option<usize> {
+    fn end_of(&self, entry: CollectionEntry<'_>, layout: &Layout) -> Option<usize> {
         let value = entry.value.bytes().filter(|bytes| !bytes.is_empty());
         let end = value.or_else(|| entry.key?.bytes())?.end;
         Some(if matches!(layout.style, Style::Block(_)) { line_end(self.text, end) } else { end })
@@ -127,7 +127,7 @@ impl<'a> Splicer<'a> {
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> CollectionEntry<'a> {
     fn all_of(node: &'a Node) -> Vec<Self> {
         let mut entries: Vec<_> = match &node.value {
             Value::List(items) => items.iter().map(|value| Self { key: None, value }).collect(),
@@ -144,7 +144,7 @@ impl<'a> Entry<'a> {
         self.key.unwrap_or(self.value)
     }
 
-    /// `None` for one that was added.
+    /// `None` for an entry that was added.
     fn start(self) -> Option<usize> {
         Some(self.first().bytes()?.start)
     }

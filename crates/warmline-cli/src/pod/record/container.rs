@@ -30,7 +30,7 @@ const QUOTABLE_WAITS: [&str; 5] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::pod) enum Role {
+pub(in crate::pod) enum ContainerRole {
     Init,
     /// An init container that keeps running.
     Sidecar,
@@ -41,16 +41,16 @@ pub(in crate::pod) enum Role {
 pub(in crate::pod) struct Container {
     pub(in crate::pod) name: String,
     pub(in crate::pod) image: String,
-    pub(in crate::pod) role: Role,
+    pub(in crate::pod) role: ContainerRole,
     /// The number of attempts before `last`.
     pub(in crate::pod) restarts: i32,
     pub(in crate::pod) last: Option<Attempt>,
     pub(in crate::pod) previous: Option<Attempt>,
-    pub(in crate::pod) waiting: Option<Waiting>,
+    pub(in crate::pod) waiting: Option<WaitingState>,
     pub(in crate::pod) is_ready: bool,
-    pub(in crate::pod) startup_probe: Option<Probe>,
-    pub(in crate::pod) readiness_probe: Option<Probe>,
-    pub(in crate::pod) liveness_probe: Option<Probe>,
+    pub(in crate::pod) startup_probe: Option<ContainerProbe>,
+    pub(in crate::pod) readiness_probe: Option<ContainerProbe>,
+    pub(in crate::pod) liveness_probe: Option<ContainerProbe>,
     pub(in crate::pod) memory_limit: Option<String>,
     pub(in crate::pod) has_accelerator: bool,
     pub(in crate::pod) has_post_start_hook: bool,
@@ -61,27 +61,27 @@ pub(in crate::pod) struct Container {
 #[derive(Clone, Debug)]
 pub(in crate::pod) struct Attempt {
     pub(in crate::pod) started: Time,
-    pub(in crate::pod) exit: Option<Exit>,
+    pub(in crate::pod) exit: Option<ContainerExit>,
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::pod) struct Exit {
+pub(in crate::pod) struct ContainerExit {
     pub(in crate::pod) at: Time,
     pub(in crate::pod) code: i32,
     pub(in crate::pod) reason: String,
-    /// Why the runtime could not start its command.
+    /// Why the runtime could not start the command.
     pub(in crate::pod) start_error: Option<String>,
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::pod) struct Waiting {
+pub(in crate::pod) struct WaitingState {
     pub(in crate::pod) reason: String,
     pub(in crate::pod) message: Option<String>,
 }
 
-/// Its times are in seconds.
+/// A probe's settings, with its times in seconds.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::pod) struct Probe {
+pub(in crate::pod) struct ContainerProbe {
     pub(in crate::pod) delay: f64,
     pub(in crate::pod) period: f64,
     pub(in crate::pod) failures: f64,
@@ -92,21 +92,21 @@ pub(in crate::pod) struct Probe {
 impl Container {
     pub(super) fn new(
         spec: &api::Container,
-        role: Role,
+        role: ContainerRole,
         status: Option<&api::ContainerStatus>,
         pod_deleted: Option<Time>,
     ) -> Self {
         let state = status.and_then(|status| status.state.as_ref());
         let current = state.and_then(Attempt::new);
         let before = status.and_then(|status| Attempt::new(status.last_state.as_ref()?));
-        // While it waits to be restarted, the last attempt has already moved to `lastState`.
+        // While a container waits to be restarted, its last attempt is already in `lastState`.
         let (mut last, previous) = match current {
             Some(current) => (Some(current), before),
             None => (before, None),
         };
         if let (Some(last), Some(deleted)) = (&mut last, pod_deleted) {
-            // That exit is the deletion's doing. Within one second, only its code can tell.
-            let was_stopped = |exit: &Exit| exit.code == 0 || exit.was_signalled();
+            // An exit after the deletion is no crash. Within one second, only its code can tell.
+            let was_stopped = |exit: &ContainerExit| exit.code == 0 || exit.was_signalled();
             last.exit
                 .take_if(|exit| exit.at > deleted || (exit.at == deleted && was_stopped(exit)));
         }
@@ -119,11 +119,11 @@ impl Container {
             restarts: status.map_or(0, |status| status.restart_count),
             last,
             previous,
-            waiting: state.and_then(|state| Waiting::new(state.waiting.as_ref()?)),
+            waiting: state.and_then(|state| WaitingState::new(state.waiting.as_ref()?)),
             is_ready: status.is_some_and(|status| status.ready),
-            startup_probe: spec.startup_probe.as_ref().map(Probe::new),
-            readiness_probe: spec.readiness_probe.as_ref().map(Probe::new),
-            liveness_probe: spec.liveness_probe.as_ref().map(Probe::new),
+            startup_probe: spec.startup_probe.as_ref().map(ContainerProbe::new),
+            readiness_probe: spec.readiness_probe.as_ref().map(ContainerProbe::new),
+            liveness_probe: spec.liveness_probe.as_ref().map(ContainerProbe::new),
             memory_limit: limits.and_then(|limits| Some(limits.get("memory")?.0.clone())),
             has_accelerator: limits
                 .is_some_and(|limits| limits.keys().any(|it| is_accelerator(it))),
@@ -136,12 +136,12 @@ impl Container {
         Some(self.last.as_ref()?.started)
     }
 
-    /// How its last attempt ended.
-    pub(in crate::pod) fn exit(&self) -> Option<&Exit> {
+    /// How the last attempt ended.
+    pub(in crate::pod) fn exit(&self) -> Option<&ContainerExit> {
         self.last.as_ref()?.exit.as_ref()
     }
 
-    /// The latest that its probes would notice a server that answers from `answers_at`.
+    /// The latest that the probes would notice a server that answers from `answers_at`.
     pub(in crate::pod) fn noticed_by(&self, answers_at: Time) -> Time {
         let started = self.started().unwrap_or(answers_at);
         self.probes().fold(answers_at, |time, probe| {
@@ -149,14 +149,14 @@ impl Container {
         })
     }
 
-    /// The probes that must pass before it is ready.
-    pub(in crate::pod) fn probes(&self) -> impl Iterator<Item = &Probe> {
+    /// The probes that must pass before the container is ready.
+    pub(in crate::pod) fn probes(&self) -> impl Iterator<Item = &ContainerProbe> {
         self.startup_probe.iter().chain(&self.readiness_probe)
     }
 
     /// Whether it is an init container that has done its work.
     pub(in crate::pod) fn has_completed(&self) -> bool {
-        self.role == Role::Init && self.exit().is_some_and(|exit| exit.code == 0)
+        self.role == ContainerRole::Init && self.exit().is_some_and(|exit| exit.code == 0)
     }
 }
 
@@ -188,7 +188,7 @@ fn start_error(reason: &str, message: Option<&str>) -> Option<String> {
     Some(cause.trim().trim_end_matches(": unknown").into())
 }
 
-impl Exit {
+impl ContainerExit {
     pub(in crate::pod) fn was_signalled(&self) -> bool {
         SIGNALLED.contains(&self.code)
     }
@@ -205,11 +205,14 @@ impl Attempt {
         let started = time(ended.started_at.as_ref()).filter(|&time| time > 0.0).unwrap_or(at);
         let reason = ended.reason.clone().unwrap_or_default();
         let start_error = start_error(&reason, ended.message.as_deref());
-        Some(Self { started, exit: Some(Exit { at, code: ended.exit_code, reason, start_error }) })
+        Some(Self {
+            started,
+            exit: Some(ContainerExit { at, code: ended.exit_code, reason, start_error }),
+        })
     }
 }
 
-impl Waiting {
+impl WaitingState {
     fn new(waiting: &api::ContainerStateWaiting) -> Option<Self> {
         let reason = waiting.reason.clone()?;
         let is_quotable = QUOTABLE_WAITS.contains(&reason.as_str());
@@ -224,7 +227,7 @@ impl Waiting {
     }
 }
 
-impl Probe {
+impl ContainerProbe {
     fn new(probe: &api::Probe) -> Self {
         Self {
             delay: probe.initial_delay_seconds.unwrap_or(0).into(),

@@ -8,9 +8,9 @@ use super::{Time, time};
 
 const MAX_MESSAGE_BYTES: usize = 1024;
 
-/// Equal events become one, with a count and only the first and last time.
+/// Kubernetes merges equal events into one, with a count and only the first and last time.
 #[derive(Clone, Debug)]
-pub(in crate::pod) struct Event {
+pub(in crate::pod) struct PodEvent {
     pub(in crate::pod) name: String,
     pub(in crate::pod) pod_uid: String,
     pub(in crate::pod) container: Option<String>,
@@ -21,8 +21,8 @@ pub(in crate::pod) struct Event {
     pub(in crate::pod) count: i32,
 }
 
-impl Event {
-    /// `None` for one with no time or no pod.
+impl PodEvent {
+    /// `None` for an event with no time or no pod.
     pub(in crate::pod) fn new(event: api::Event) -> Option<Self> {
         let precise = |given: Option<&MicroTime>| Some(given?.0.as_duration().as_secs_f64());
         let series = event.series.unwrap_or_default();

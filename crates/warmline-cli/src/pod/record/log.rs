@@ -11,26 +11,26 @@ use crate::logs::missed_marker;
 /// A report has microseconds, and dates its load in milliseconds.
 const PRECISION: f64 = 0.002;
 
-/// By the container's name, and the number of its restarts before the attempt.
+/// A pod's logs, by the container's name and the number of its restarts before the attempt.
 #[derive(Clone, Debug, Default)]
-pub(in crate::pod) struct Logs(HashMap<(String, i32), Log>);
+pub(in crate::pod) struct PodLogs(HashMap<(String, i32), ContainerLog>);
 
 #[derive(Clone, Debug, Default)]
-pub(in crate::pod) struct Log {
+pub(in crate::pod) struct ContainerLog {
     /// One for each model that the server loaded as it started.
     pub(in crate::pod) loads: Vec<Load>,
-    pub(in crate::pod) source: Source,
-    /// By the runtime's clock.
+    pub(in crate::pod) source: LoadSource,
+    /// The time of the first line, by the runtime's clock.
     pub(in crate::pod) first_line: Option<Time>,
     /// Why the attempt died, by its last lines.
     pub(in crate::pod) cause: Option<String>,
-    /// Why it could not be read.
+    /// Why the log could not be read.
     pub(in crate::pod) problem: Option<String>,
 }
 
 /// What the loads of a log come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::pod) enum Source {
+pub(in crate::pod) enum LoadSource {
     #[default]
     Unrecognised,
     Profile,
@@ -40,27 +40,30 @@ pub(in crate::pod) enum Source {
     },
 }
 
-impl Logs {
-    pub(in crate::pod) fn last(&self, container: &Container) -> Option<&Log> {
+impl PodLogs {
+    pub(in crate::pod) fn last(&self, container: &Container) -> Option<&ContainerLog> {
         self.0.get(&(container.name.clone(), container.restarts))
     }
 
-    /// Of the attempt before the last.
-    pub(in crate::pod) fn previous(&self, container: &Container) -> Option<&Log> {
+    /// The log of the attempt before the last.
+    pub(in crate::pod) fn previous(&self, container: &Container) -> Option<&ContainerLog> {
         self.0.get(&(container.name.clone(), container.restarts.checked_sub(1)?))
     }
 
-    /// Whether this is a server that we know.
+    /// Whether the logs of `container` are those of a server that we know.
     pub(in crate::pod) fn recognise(&self, container: &Container) -> bool {
-        self.last(container).into_iter().chain(self.previous(container)).any(Log::is_recognised)
+        self.last(container)
+            .into_iter()
+            .chain(self.previous(container))
+            .any(ContainerLog::is_recognised)
     }
 
-    pub(in crate::pod) fn add(&mut self, container: &str, restarts: i32, log: Log) {
+    pub(in crate::pod) fn add(&mut self, container: &str, restarts: i32, log: ContainerLog) {
         self.0.entry((container.into(), restarts)).or_default().update(log);
     }
 }
 
-impl Log {
+impl ContainerLog {
     /// Takes a newer reading of the same log, unless that has lost its first lines, or all.
     pub(in crate::pod) fn update(&mut self, newer: Self) {
         let begins = |log: &Self| log.first_line.unwrap_or(Time::INFINITY);
@@ -70,7 +73,7 @@ impl Log {
     }
 
     pub(in crate::pod) fn is_recognised(&self) -> bool {
-        self.source != Source::Unrecognised
+        self.source != LoadSource::Unrecognised
     }
 
     pub(in crate::pod) fn is_loading(&self) -> bool {

@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use super::{Container, Log, Logs, ROUNDING, Role, Time, is_known_helper, time};
+use super::{
+    Container, ContainerLog, ContainerRole, PodLogs, ROUNDING, Time, is_known_helper, time,
+};
 
 pub(crate) const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// Anything shorter would be found in ordinary words.
@@ -17,7 +19,7 @@ pub(in crate::pod) struct Pod {
     pub(in crate::pod) namespace: String,
     pub(in crate::pod) name: String,
     pub(in crate::pod) uid: String,
-    /// The name of its Deployment or other owner, or else its own.
+    /// The name of the pod's Deployment or other owner, or else its own.
     pub(in crate::pod) workload: String,
     /// The kind of that owner, such as `Deployment`.
     pub(in crate::pod) workload_kind: Option<String>,
@@ -25,12 +27,12 @@ pub(in crate::pod) struct Pod {
     pub(in crate::pod) siblings: String,
     pub(in crate::pod) node: Option<String>,
     pub(in crate::pod) created: Time,
-    /// When its deletion was asked for.
+    /// When the pod's deletion was asked for.
     pub(in crate::pod) deleted: Option<Time>,
     pub(in crate::pod) scheduled: Option<Condition>,
     pub(in crate::pod) containers_ready: Option<Condition>,
     pub(in crate::pod) ready: Option<Condition>,
-    /// Whether none of its containers will run again.
+    /// Whether none of the containers will run again.
     pub(in crate::pod) is_over: bool,
     /// Why the pod as a whole failed, as after an eviction.
     pub(in crate::pod) failure: Option<String>,
@@ -38,18 +40,18 @@ pub(in crate::pod) struct Pod {
     pub(in crate::pod) containers: Vec<Container>,
     pub(in crate::pod) readiness_gates: Vec<String>,
     pub(in crate::pod) scheduling_gates: Vec<String>,
-    /// Whether its spec was changed after its creation, as by lifting a scheduling gate.
+    /// Whether the spec was changed after its creation, as by lifting a scheduling gate.
     pub(in crate::pod) was_edited: bool,
-    /// Whether it is to run to its end, with no probe. Its `Ready` then tells nothing, and is left out.
+    /// Whether the pod runs to its end with no probe, so that `Ready` tells nothing and is ignored.
     pub(in crate::pod) is_batch: bool,
-    /// For all its containers together.
+    /// The limit for all containers together.
     pub(in crate::pod) memory_limit: Option<String>,
     /// The seconds between SIGTERM and SIGKILL.
     pub(in crate::pod) grace_period: f64,
-    /// When the kubelet took it on.
+    /// When the kubelet took the pod on.
     accepted: Option<Time>,
     default_container: Option<String>,
-    /// The values of its environment and arguments, longest first.
+    /// The values of the environment and arguments, longest first.
     private: Vec<String>,
 }
 
@@ -92,9 +94,12 @@ impl From<api::Pod> for Pod {
         let mut containers = Vec::new();
         for spec in init {
             let stays = spec.restart_policy.as_deref() == Some("Always");
-            containers.push(container(spec, if stays { Role::Sidecar } else { Role::Init }));
+            containers.push(container(
+                spec,
+                if stays { ContainerRole::Sidecar } else { ContainerRole::Init },
+            ));
         }
-        containers.extend(spec.containers.iter().map(|spec| container(spec, Role::Main)));
+        containers.extend(spec.containers.iter().map(|spec| container(spec, ContainerRole::Main)));
 
         let owner = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         let revision = pod.labels().get("controller-revision-hash").map_or("", String::as_str);
@@ -102,7 +107,9 @@ impl From<api::Pod> for Pod {
         let gates = spec.readiness_gates.iter().flatten();
         let scheduling_gates = spec.scheduling_gates.iter().flatten();
         let is_batch = spec.restart_policy.as_ref().is_some_and(|policy| policy != "Always")
-            && containers.iter().all(|it| it.role != Role::Main || it.probes().next().is_none());
+            && containers
+                .iter()
+                .all(|it| it.role != ContainerRole::Main || it.probes().next().is_none());
         let limits = spec.resources.as_ref().and_then(|resources| resources.limits.as_ref());
         let workload = workload(&pod, owner);
         Self {
@@ -146,13 +153,13 @@ impl Pod {
         self.ready.as_ref()?.true_since()
     }
 
-    /// When it got its node, or else when it was created.
+    /// When the pod got its node, or else when it was created.
     pub(in crate::pod) fn scheduled_at(&self) -> Time {
         self.scheduled.as_ref().and_then(Condition::true_since).unwrap_or(self.created)
     }
 
-    /// When it stopped being ready, if it has. `Ready` is false from before the first container
-    /// starts, so a later change to false was from true.
+    /// When the pod stopped being ready, if it has. `Ready` is false from before the first
+    /// container starts, so a later change to false was from true.
     pub(in crate::pod) fn unready_since(&self) -> Option<Time> {
         let ready = self.ready.as_ref().filter(|ready| !ready.holds)?;
         let had_run = |container: &Container| {
@@ -166,14 +173,14 @@ impl Pod {
         was_ready.then_some(ready.since)
     }
 
-    /// Whether its start is still going on.
+    /// Whether the pod has never been ready, and still may be.
     pub(in crate::pod) fn is_starting(&self) -> bool {
         let has_been_ready = self.ready_since().or(self.unready_since()).is_some();
         !has_been_ready && !self.is_over && self.deleted.is_none()
     }
 
     pub(in crate::pod) fn main_containers(&self) -> impl Iterator<Item = &Container> {
-        self.containers.iter().filter(|container| container.role == Role::Main)
+        self.containers.iter().filter(|container| container.role == ContainerRole::Main)
     }
 
     /// In a back-off the status has only the last attempt, so the one before comes from `earlier`.
@@ -195,8 +202,8 @@ impl Pod {
     }
 
     /// Forgets each retry that the pod's end cut short before it had got as far as the attempt
-    /// before it, or whose log went with the pod. What there is to tell is how that one died.
-    pub(in crate::pod) fn forget_cut_retries(&mut self, logs: &Logs) {
+    /// before it, or whose log went with the pod. The earlier attempt's death is reported.
+    pub(in crate::pod) fn forget_cut_retries(&mut self, logs: &PodLogs) {
         for container in &mut self.containers {
             let Some((last, previous)) = container.last.as_ref().zip(container.previous.as_ref())
             else {
@@ -207,7 +214,8 @@ impl Pod {
                 None => self.deleted,
             };
             let died_after = previous.exit.as_ref().map(|exit| exit.at - previous.started);
-            let is_read = |log: Option<&Log>| log.is_some_and(|log| log.first_line.is_some());
+            let is_read =
+                |log: Option<&ContainerLog>| log.is_some_and(|log| log.first_line.is_some());
             let is_lost = self.deleted.is_some()
                 && last.exit.is_some()
                 && !is_read(logs.last(container))
@@ -239,7 +247,7 @@ impl Pod {
     }
 }
 
-/// Without the part that changes with each rollout or run, as the name becomes a metric's label.
+/// The owner's name, less the part that changes with each rollout or run, as it becomes a label.
 fn workload(pod: &api::Pod, owner: Option<&OwnerReference>) -> String {
     let Some(owner) = owner else {
         let prefix = pod.metadata.generate_name.as_deref();

@@ -2,24 +2,26 @@
 
 use warmline::__private::timeline::{Attribute, Ending, Outcome};
 
-use super::kill::{Kill, allows};
-use super::readiness::{Readiness, SLACK};
-use super::sketch::Step;
-use super::{KILLED_ATTEMPT, RESTART, Walk};
-use crate::pod::record::{Attempt, Container, Exit, Log, ROUNDING, Role, Time};
+use super::kill::{ProbeKill, allows};
+use super::readiness::{FirstReady, SLACK};
+use super::timeline::PodStep;
+use super::{KILLED_ATTEMPT, RESTART, Reconstruction};
+use crate::pod::record::{
+    Attempt, Container, ContainerExit, ContainerLog, ContainerRole, ROUNDING, Time,
+};
 
 const FIRST_BACK_OFF: f64 = 10.0;
 const LONGEST_BACK_OFF: f64 = 300.0;
 
 /// How an attempt ended, or is ending.
-pub(super) struct Death {
+pub(super) struct AttemptEnd {
     pub(super) at: Time,
     pub(super) ending: Ending,
-    /// When its probe gave up on it. A server may work on for the whole grace period.
+    /// When a probe gave up on the attempt. A server may work on for the whole grace period.
     pub(super) killed_at: Option<Time>,
 }
 
-impl Walk<'_> {
+impl Reconstruction<'_> {
     /// When the container's first attempt began. Its status remembers only the last two.
     pub(super) fn first_start(&self, container: &Container) -> Option<Time> {
         match (container.restarts, &container.previous) {
@@ -40,7 +42,7 @@ impl Walk<'_> {
         }
     }
 
-    /// From the first attempt's start to the last one's.
+    /// Adds the steps from the first attempt's start to the last one's.
     pub(super) fn earlier_attempts(&mut self, container: &Container) {
         let (restarts, Some(started)) = (container.restarts, container.started()) else { return };
         if restarts == 0 {
@@ -48,26 +50,26 @@ impl Walk<'_> {
         }
         let is_known = self.first_start(container).is_some();
         let forgotten = |count: i32| {
-            let step = Step::new(crate::count(count as usize, "earlier attempt"), RESTART);
+            let step = PodStep::new(crate::count(count as usize, "earlier attempt"), RESTART);
             step.detail(format!("of {}, with the back-off after them", container.name))
         };
         match &container.previous {
             Some(previous) => {
                 if is_known && restarts > 1 {
-                    self.sketch.then(forgotten(restarts - 1).until(previous.started));
+                    self.timeline.then(forgotten(restarts - 1).until(previous.started));
                 }
                 self.previous_attempt(container, previous);
-                self.sketch.then_if_long(Step::new("back-off", RESTART).until(started));
+                self.timeline.then_if_long(PodStep::new("back-off", RESTART).until(started));
             }
-            None if is_known => _ = self.sketch.then(forgotten(restarts).until(started)),
-            None => self.sketch.skip_to(started),
+            None if is_known => _ = self.timeline.then(forgotten(restarts).until(started)),
+            None => self.timeline.skip_to(started),
         }
     }
 
     /// A restart moves `Ready`. So an attempt that ran for longer than a start takes may have been
     /// serving, unless its log or its startup probe says that it never got there.
     pub(super) fn doubt_long_attempts(&mut self, server: &Container) {
-        let (Readiness::At(ready), Some(started)) = (&self.readiness, server.started()) else {
+        let (FirstReady::At(ready), Some(started)) = (&self.readiness, server.started()) else {
             return;
         };
         if self.record.was_seen_starting {
@@ -76,14 +78,14 @@ impl Walk<'_> {
         let (mut unknown, mut until, mut enough) = (server.restarts, started, ready - started);
         if let Some(previous @ Attempt { exit: Some(exit), .. }) = &server.previous {
             let ran = exit.at - previous.started;
-            let kill = Kill::of(self.record, server, previous);
+            let kill = ProbeKill::of(self.record, server, previous);
             let has_a_log =
                 self.record.logs.previous(server).is_some_and(|it| !it.loads.is_empty());
             if !has_a_log
                 && kill.is_none_or(|kill| kill.kind != "startup")
                 && ran > enough + ROUNDING
             {
-                return self.sketch.doubts.push(format!(
+                return self.timeline.doubts.push(format!(
                     "The pod may have been ready before a restart: its server had run for {ran:.0} \
                      s, and then needed only {enough:.0} s."
                 ));
@@ -98,7 +100,7 @@ impl Walk<'_> {
         let back_off = (FIRST_BACK_OFF * 2_f64.powi(unknown - 1)).min(LONGEST_BACK_OFF);
         let took = until - self.first_start(server).unwrap_or(self.record.pod.scheduled_at());
         if took > f64::from(unknown) * (enough + SLACK + back_off) {
-            self.sketch.doubts.push(format!(
+            self.timeline.doubts.push(format!(
                 "The pod may have been ready before a restart: no log tells of {} of its server, \
                  in up to {took:.0} s.",
                 crate::count(unknown as usize, "earlier attempt")
@@ -110,32 +112,39 @@ impl Walk<'_> {
         let log = self.record.logs.previous(container);
         let Some(death) = self.death_of(container, attempt, log) else { return };
         self.count_kill(container, attempt, &death);
-        let has_no_story = self.is_server(container) && log.is_none_or(|log| log.loads.is_empty());
-        if has_no_story && !self.record.was_seen_starting && self.record.pod.ready_since().is_some()
+        let has_no_load = self.is_server(container) && log.is_none_or(|log| log.loads.is_empty());
+        if has_no_load && !self.record.was_seen_starting && self.record.pod.ready_since().is_some()
         {
-            self.sketch.note("No log tells whether the pod was ready before its restart.".into());
+            self.timeline.note("No log tells whether the pod was ready before its restart.".into());
         }
-        let step = Step::new(format!("attempt {}", container.restarts), RESTART);
+        let step = PodStep::new(format!("attempt {}", container.restarts), RESTART);
         let step = step.detail(death.ending.reason.clone().unwrap_or_default());
-        self.sketch.skip_to(attempt.started);
-        self.sketch.then(step.ending(death.ending).until(death.at));
+        self.timeline.skip_to(attempt.started);
+        self.timeline.then(step.ending(death.ending).until(death.at));
     }
 
     /// Notes for `advise` how long the server had run when a probe's kill ended it.
-    pub(super) fn count_kill(&mut self, container: &Container, attempt: &Attempt, death: &Death) {
+    pub(super) fn count_kill(
+        &mut self,
+        container: &Container,
+        attempt: &Attempt,
+        death: &AttemptEnd,
+    ) {
         if death.killed_at.is_some() && self.is_server(container) {
-            let earlier = self.sketch.facts.number(KILLED_ATTEMPT).unwrap_or(0.0);
+            let earlier = self.timeline.facts.number(KILLED_ATTEMPT).unwrap_or(0.0);
             let seconds = (death.at - attempt.started).max(earlier);
-            self.sketch.facts.set(KILLED_ATTEMPT, Attribute::Float(seconds));
+            self.timeline.facts.set(KILLED_ATTEMPT, Attribute::Float(seconds));
         }
     }
 
     /// The death of this container's last attempt, if the start got no further.
-    pub(super) fn death(&self, container: &Container) -> Option<Death> {
+    pub(super) fn death(&self, container: &Container) -> Option<AttemptEnd> {
         let goes_on = match self.readiness {
-            Readiness::NotYet => false,
-            Readiness::At(_) => true,
-            Readiness::Earlier(_) => container.role != Role::Main || container.restarts == 0,
+            FirstReady::NotYet => false,
+            FirstReady::At(_) => true,
+            FirstReady::Earlier(_) => {
+                container.role != ContainerRole::Main || container.restarts == 0
+            }
         };
         let attempt = container.last.as_ref().filter(|_| !goes_on)?;
         let mut death = self.death_of(container, attempt, self.record.logs.last(container))?;
@@ -158,15 +167,15 @@ impl Walk<'_> {
         &self,
         container: &Container,
         attempt: &Attempt,
-        log: Option<&Log>,
-    ) -> Option<Death> {
+        log: Option<&ContainerLog>,
+    ) -> Option<AttemptEnd> {
         let exit = attempt.exit.as_ref();
-        let kill = Kill::of(self.record, container, attempt);
+        let kill = ProbeKill::of(self.record, container, attempt);
         if let Some(kill) = kill.filter(|_| exit.is_none_or(|exit| exit.reason != "OOMKilled")) {
             let verb = if exit.is_some() { "was killed" } else { "is being killed" };
             let reason = format!("{verb} {}", kill.describe(attempt.started, log));
             let so_far = self.record.pod.deleted.unwrap_or(self.record.now).max(kill.at);
-            return Some(Death {
+            return Some(AttemptEnd {
                 at: exit.map_or(so_far, |exit| exit.at),
                 ending: Ending::because(
                     Outcome::Cancelled,
@@ -176,7 +185,7 @@ impl Walk<'_> {
             });
         }
         let reason = self.why_it_exited(container, attempt.started, exit?, log);
-        Some(Death {
+        Some(AttemptEnd {
             at: exit?.at,
             ending: Ending::because(Outcome::Error, reason),
             killed_at: None,
@@ -187,8 +196,8 @@ impl Walk<'_> {
         &self,
         container: &Container,
         started: Time,
-        exit: &Exit,
-        log: Option<&Log>,
+        exit: &ContainerExit,
+        log: Option<&ContainerLog>,
     ) -> String {
         let pod = &self.record.pod;
         if exit.reason == "OOMKilled" {

@@ -6,8 +6,8 @@ use jiff::SignedDuration;
 use regex::Regex;
 
 use super::IMAGE_PULL;
-use super::sketch::Step;
-use crate::pod::record::{Container, Event, ROUNDING, Record, Time};
+use super::timeline::PodStep;
+use crate::pod::record::{Container, PodEvent, PodRecord, ROUNDING, Time};
 
 const LONG_PULL: f64 = 30.0;
 
@@ -21,27 +21,27 @@ static PULLED: LazyLock<Option<Regex>> = LazyLock::new(|| {
 #[derive(Debug)]
 pub(super) struct Pull {
     pub(super) began: Time,
-    /// `None` while it goes on, or fails.
+    /// `None` while the pull goes on, or fails.
     pub(super) ended: Option<Time>,
     pub(super) image: String,
     was_on_the_node: bool,
-    figures: Figures,
+    figures: PullFigures,
     failures: i32,
 }
 
 /// What a `Pulled` event states.
 #[derive(Debug, Default, PartialEq)]
-struct Figures {
-    /// With the wait in the kubelet's queue.
+struct PullFigures {
+    /// The pull's time, with the wait in the kubelet's queue.
     seconds: Option<f64>,
     queued_seconds: f64,
     bytes: Option<f64>,
 }
 
 impl Pull {
-    /// `None` if no event tells of it. `first_start` is when the container first ran.
+    /// `None` if no event mentions the pull. `first_start` is when the container first ran.
     pub(super) fn of(
-        record: &Record,
+        record: &PodRecord,
         container: &Container,
         first_start: Option<Time>,
     ) -> Option<Self> {
@@ -53,7 +53,7 @@ impl Pull {
         };
         let (pulling, pulled) = (first(&["Pulling"]), first(&["Pulled"]));
         let was_on_the_node = pulled.is_some_and(|it| it.message.contains("already present"));
-        let figures = pulled.map(|it| Figures::stated_in(&it.message)).unwrap_or_default();
+        let figures = pulled.map(|it| PullFigures::stated_in(&it.message)).unwrap_or_default();
         let began = match (pulling, pulled) {
             (Some(_), None) if first_start.is_some() => return None,
             (Some(pulling), _) => pulling.first,
@@ -74,19 +74,19 @@ impl Pull {
     }
 
     /// The pulls of the pod's image volumes, whose events name no container.
-    pub(super) fn of_volumes(record: &Record) -> Vec<Self> {
+    pub(super) fn of_volumes(record: &PodRecord) -> Vec<Self> {
         let of_pod = |reasons| record.events(reasons).filter(|event| event.container.is_none());
-        let image_in = |event: &Event| Some(event.message.split('"').nth(1)?.to_owned());
-        let pull = |pulling: &Event| {
+        let image_in = |event: &PodEvent| Some(event.message.split('"').nth(1)?.to_owned());
+        let pull = |pulling: &PodEvent| {
             let image = image_in(pulling)?;
-            let is_of_image = |event: &&Event| image_in(event).as_ref() == Some(&image);
+            let is_of_image = |event: &&PodEvent| image_in(event).as_ref() == Some(&image);
             let pulled = of_pod(&["Pulled"]).find(is_of_image);
             let failed = of_pod(&["Failed"]).filter(is_of_image);
             Some(Self {
                 began: pulling.first,
                 ended: pulled.map(|pulled| pulled.first),
                 was_on_the_node: false,
-                figures: pulled.map(|it| Figures::stated_in(&it.message)).unwrap_or_default(),
+                figures: pulled.map(|it| PullFigures::stated_in(&it.message)).unwrap_or_default(),
                 failures: failed.map(|event| event.count).fold(0, i32::saturating_add),
                 image: format!("{image} as a volume"),
             })
@@ -94,8 +94,8 @@ impl Pull {
         of_pod(&["Pulling"]).filter_map(pull).collect()
     }
 
-    /// It states no rate, as the layers that the node already had count towards the size.
-    pub(super) fn step(&self) -> Step {
+    /// The step states no rate, as the layers that the node already had count towards the size.
+    pub(super) fn step(&self) -> PodStep {
         let mut parts = vec![self.image.clone()];
         if self.was_on_the_node {
             parts.push("already on the node".into());
@@ -111,7 +111,7 @@ impl Pull {
         if self.failures > 0 {
             parts.push(crate::count(self.failures as usize, "failed pull"));
         }
-        let step = Step::new("pull image", IMAGE_PULL).detail(parts.join(", "));
+        let step = PodStep::new("pull image", IMAGE_PULL).detail(parts.join(", "));
         if self.figures.seconds > Some(LONG_PULL) {
             return step.hint("put the image on the node's disk image, or stream it");
         }
@@ -119,7 +119,7 @@ impl Pull {
     }
 }
 
-impl Figures {
+impl PullFigures {
     fn stated_in(message: &str) -> Self {
         let Some(found) = PULLED.as_ref().and_then(|pattern| pattern.captures(message)) else {
             return Self::default();
@@ -154,7 +154,10 @@ mod tests {
             ("", None, 0.0, None),
         ] {
             let message = format!("Successfully pulled image \"a/b:1\"{tail}");
-            assert_eq!(Figures::stated_in(&message), Figures { seconds, queued_seconds, bytes });
+            assert_eq!(
+                PullFigures::stated_in(&message),
+                PullFigures { seconds, queued_seconds, bytes }
+            );
         }
     }
 }

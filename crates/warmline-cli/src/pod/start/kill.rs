@@ -1,16 +1,18 @@
 //! Whether a probe gave up on an attempt. Its exit code can't tell, so the events must.
 
-use crate::pod::record::{Attempt, Container, Event, Log, Probe, ROUNDING, Record, Time};
+use crate::pod::record::{
+    Attempt, Container, ContainerLog, ContainerProbe, PodEvent, PodRecord, ROUNDING, Time,
+};
 
-pub(super) struct Kill {
+pub(super) struct ProbeKill {
     pub(super) kind: &'static str,
-    probe: Probe,
+    probe: ContainerProbe,
     /// When the kubelet sent SIGTERM.
     pub(super) at: Time,
 }
 
-impl Kill {
-    pub(super) fn of(record: &Record, container: &Container, attempt: &Attempt) -> Option<Self> {
+impl ProbeKill {
+    pub(super) fn of(record: &PodRecord, container: &Container, attempt: &Attempt) -> Option<Self> {
         let probes = [("startup", container.startup_probe), ("liveness", container.liveness_probe)];
         let mut probes = probes.into_iter().filter_map(|(kind, probe)| Some((kind, probe?)));
         probes.find_map(|(kind, probe)| {
@@ -20,10 +22,10 @@ impl Kill {
     }
 
     /// What follows `was killed` or `is being killed`.
-    pub(super) fn describe(&self, started: Time, log: Option<&Log>) -> String {
+    pub(super) fn describe(&self, started: Time, log: Option<&ContainerLog>) -> String {
         let Self { kind, probe, at } = *self;
         let mut words = format!("by its {kind} probe, which {}", allows(probe));
-        let needed = log.and_then(Log::ready_at).map(|ready| ready - started);
+        let needed = log.and_then(ContainerLog::ready_at).map(|ready| ready - started);
         let was_in_time = needed.is_some_and(|it| it < probe.allowance() - 2.0 * probe.period);
         if let Some(step) = log.and_then(|log| log.step_at(at)).filter(|_| !was_in_time) {
             words += &format!(", in the step {step}");
@@ -38,25 +40,25 @@ impl Kill {
     }
 }
 
-pub(super) fn allows(probe: Probe) -> String {
-    let Probe { delay, period, failures, .. } = probe;
+pub(super) fn allows(probe: ContainerProbe) -> String {
+    let ContainerProbe { delay, period, failures, .. } = probe;
     let delay = if delay > 0.0 { format!("{delay} s + ") } else { String::new() };
     format!("allows {} s ({delay}{failures} × {period} s)", probe.allowance())
 }
 
 fn killed_at(
-    record: &Record,
+    record: &PodRecord,
     container: &Container,
     attempt: &Attempt,
     kind: &str,
-    probe: Probe,
+    probe: ContainerProbe,
 ) -> Option<Time> {
     let until = attempt.exit.as_ref().map_or(Time::INFINITY, |exit| exit.at);
     let earliest = attempt.started + probe.allowance() - probe.period;
     let has_failed = record
         .events_of(container, &["Unhealthy"])
         .any(|event| event.message.to_ascii_lowercase().starts_with(kind));
-    let is_its_kill = |event: &&Event| {
+    let is_its_kill = |event: &&PodEvent| {
         // With `restartPolicy: Never`, the kubelet words a probe's kill as it does a deletion.
         let is_stop = has_failed
             && event.message.starts_with("Stopping")
@@ -68,7 +70,8 @@ fn killed_at(
     let kills: Vec<_> = record.events_of(container, &["Killing"]).filter(is_its_kill).collect();
 
     // Repeats become one event, which dates only the first and the last of them.
-    let spans_it = |kill: &&&Event| kill.last > attempt.started && kill.first <= until + ROUNDING;
+    let spans_it =
+        |kill: &&&PodEvent| kill.last > attempt.started && kill.first <= until + ROUNDING;
     if let Some(kill) = kills.iter().find(spans_it) {
         let dated =
             [kill.last, kill.first].into_iter().find(|&at| at > attempt.started && at <= until);

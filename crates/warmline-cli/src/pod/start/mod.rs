@@ -7,24 +7,24 @@
 mod attempts;
 mod ending;
 mod from_log;
-mod holdup;
 mod image;
 mod kill;
 mod readiness;
+mod ready_delay;
 mod schedule;
 mod server;
 mod setup;
-mod sketch;
+mod timeline;
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use warmline::__private::report::Load;
 use warmline::__private::timeline::{Attribute, CONTAINER_START, SERVER, Timeline, VERSION};
 
-use self::ending::End;
-use self::readiness::Readiness;
-use self::sketch::{Sketch, Step};
-use super::record::{Container, Log, ROUNDING, Record, Role};
+use self::ending::StartEnd;
+use self::readiness::FirstReady;
+use self::timeline::{PodStep, TimelineBuilder};
+use super::record::{Container, ContainerLog, ContainerRole, PodRecord, ROUNDING};
 use crate::logs::SOURCE;
 use crate::report_lines::ids_of_pod;
 
@@ -55,8 +55,8 @@ const WORKLOADS: [&str; 6] =
 const LARGE_SKEW: f64 = 10.0;
 
 #[derive(Clone, Debug)]
-pub(super) struct Start {
-    /// Its model is the workload's name, unless `is_named`.
+pub(super) struct PodStart {
+    /// The load's model is the workload's name, unless `is_named`.
     pub(super) load: Load,
     pub(super) is_named: bool,
     /// Whether the pod had been ready earlier than Kubernetes now says.
@@ -71,33 +71,35 @@ pub(crate) fn container_seconds(load: &Load) -> Option<f64> {
 }
 
 /// `Break` where the start got no further.
-type Progress = ControlFlow<End>;
+type StepResult = ControlFlow<StartEnd>;
 
 /// A start while its steps are being found.
-struct Walk<'a> {
-    record: &'a Record,
-    readiness: Readiness,
-    sketch: Sketch,
+struct Reconstruction<'a> {
+    record: &'a PodRecord,
+    readiness: FirstReady,
+    timeline: TimelineBuilder,
 }
 
-impl Start {
-    pub(super) fn of(record: &Record) -> Self {
+impl PodStart {
+    pub(super) fn of(record: &PodRecord) -> Self {
         let mut record = record.clone();
         record.pod.forget_cut_retries(&record.logs);
         let record = &record;
-        let sketch = Sketch::new(ids_of_pod(&record.pod.uid), record.pod.created);
-        let mut walk = Walk { record, readiness: Readiness::of(record), sketch };
+        let timeline = TimelineBuilder::new(ids_of_pod(&record.pod.uid), record.pod.created);
+        let mut reconstruction =
+            Reconstruction { record, readiness: FirstReady::of(record), timeline };
         let end = match record.server() {
-            Some(server) => walk.through(server).break_value(),
+            Some(server) => reconstruction.through(server).break_value(),
             None => None,
         };
-        let end = end.unwrap_or_else(|| walk.stuck("it has no container"));
-        walk.describe();
-        walk.check_clocks();
+        let end = end.unwrap_or_else(|| reconstruction.stuck("it has no container"));
+        reconstruction.describe();
+        reconstruction.check_clocks();
 
-        let model = walk.model_in_log();
-        let was_ready_before = matches!(walk.readiness, Readiness::Earlier(_));
-        let (load, exported) = walk.sketch.finish(model.unwrap_or(&record.pod.workload), end);
+        let model = reconstruction.model_in_log();
+        let was_ready_before = matches!(reconstruction.readiness, FirstReady::Earlier(_));
+        let (load, exported) =
+            reconstruction.timeline.finish(model.unwrap_or(&record.pod.workload), end);
         Self { load, is_named: model.is_some(), was_ready_before, exported }
     }
 
@@ -105,7 +107,7 @@ impl Start {
         !self.load.attributes().is_some_and(|root| root.flag(BATCH))
     }
 
-    /// What its trace still lacks.
+    /// The start, less the spans that `warmline run` has exported itself.
     pub(super) fn unexported(&self) -> Timeline {
         let mut load = self.load.clone();
         load.spans.retain(|span| !self.exported.contains(&span.id));
@@ -113,16 +115,16 @@ impl Start {
     }
 }
 
-impl<'a> Walk<'a> {
-    fn through(&mut self, server: &'a Container) -> Progress {
-        if let Readiness::Earlier(sign) = &self.readiness {
+impl<'a> Reconstruction<'a> {
+    fn through(&mut self, server: &'a Container) -> StepResult {
+        if let FirstReady::Earlier(sign) = &self.readiness {
             let doubt = format!("The pod was ready earlier than Kubernetes now says: {sign}.");
-            self.sketch.doubts.push(doubt);
+            self.timeline.doubts.push(doubt);
             if server.restarts > 0
                 && let Some(restarted) = server.started()
             {
-                self.sketch.restart_at(restarted);
-                self.sketch.note("This is the server's last restart alone.".into());
+                self.timeline.restart_at(restarted);
+                self.timeline.note("This is the server's last restart alone.".into());
                 return self.serve(server, &[]);
             }
         }
@@ -136,11 +138,11 @@ impl<'a> Walk<'a> {
             let is_overtaken = container.last.is_none() && server.last.is_some();
             match container.role {
                 _ if index == place => {}
-                Role::Init => self.init_container(container)?,
-                Role::Sidecar => self.sidecar(container, containers.get(index + 1))?,
+                ContainerRole::Init => self.init_container(container)?,
+                ContainerRole::Sidecar => self.sidecar(container, containers.get(index + 1))?,
                 // The kubelet goes on to the next container when it can't start one.
-                Role::Main if index < place && !is_overtaken => self.set_up(container)?,
-                Role::Main => after.push(container),
+                ContainerRole::Main if index < place && !is_overtaken => self.set_up(container)?,
+                ContainerRole::Main => after.push(container),
             }
         }
         self.set_up(server)?;
@@ -150,12 +152,12 @@ impl<'a> Walk<'a> {
     }
 
     /// Ends the start in `step`. A pod that became ready goes on, whatever its record lacks.
-    fn stuck_in(&mut self, step: Step, why: &str) -> Progress {
-        if !matches!(self.readiness, Readiness::NotYet) {
+    fn stuck_in(&mut self, step: PodStep, why: &str) -> StepResult {
+        if !matches!(self.readiness, FirstReady::NotYet) {
             return Continue(());
         }
         let end = self.stuck(why);
-        self.sketch.then(step.until(end.at).ending(end.ending.clone()));
+        self.timeline.then(step.until(end.at).ending(end.ending.clone()));
         Break(end)
     }
 
@@ -163,7 +165,7 @@ impl<'a> Walk<'a> {
         self.record.server().is_some_and(|server| server.name == container.name)
     }
 
-    fn server_log(&self) -> Option<&'a Log> {
+    fn server_log(&self) -> Option<&'a ContainerLog> {
         self.record.logs.last(self.record.server()?)
     }
 
@@ -171,8 +173,8 @@ impl<'a> Walk<'a> {
         self.server_log().map_or(&[], |log| &log.loads)
     }
 
-    /// A log that names no model gives its load the name of the server or the workload, and one
-    /// with several has no one.
+    /// A log that names no model gives its load the name of the server or the workload. A log
+    /// with several loads has no single model.
     fn model_in_log(&self) -> Option<&'a str> {
         let named = |loads: &'a [Load]| {
             let [load] = loads else { return None };
@@ -205,12 +207,12 @@ impl<'a> Walk<'a> {
             (VERSION, from_log(VERSION)),
         ] {
             if let Some(text) = text {
-                self.sketch.facts.set(key, Attribute::Text(text.into()));
+                self.timeline.facts.set(key, Attribute::Text(text.into()));
             }
         }
         if let Some(started) = server.and_then(Container::started) {
-            let seconds = (started - self.sketch.origin()).max(0.0);
-            self.sketch.facts.set(CONTAINER_START, Attribute::Float(seconds));
+            let seconds = (started - self.timeline.origin()).max(0.0);
+            self.timeline.facts.set(CONTAINER_START, Attribute::Float(seconds));
         }
     }
 
@@ -226,9 +228,9 @@ impl<'a> Walk<'a> {
              too short by as much."
         );
         if skew >= LARGE_SKEW {
-            self.sketch.doubts.push(remark);
+            self.timeline.doubts.push(remark);
         } else if skew >= ROUNDING {
-            self.sketch.note(remark);
+            self.timeline.note(remark);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! When a pod first became ready. `Ready` keeps only its last change, so a flap moves it.
 
-use super::holdup::Holdup;
-use super::kill::Kill;
-use crate::pod::record::{Container, Log, ROUNDING, Record, Role, Time};
+use super::kill::ProbeKill;
+use super::ready_delay::ReadyDelay;
+use crate::pod::record::{Container, ContainerLog, ContainerRole, PodRecord, ROUNDING, Time};
 
 /// What the kubelet and a slow answer may add to the periods of a probe.
 pub(super) const SLACK: f64 = 30.0;
@@ -10,15 +10,15 @@ pub(super) const SLACK: f64 = 30.0;
 const LONGEST_UNCONFIRMED: f64 = 3600.0;
 
 #[derive(Clone, Debug)]
-pub(super) enum Readiness {
+pub(super) enum FirstReady {
     NotYet,
     At(Time),
-    /// It was ready at some time that is lost, and this shows it.
+    /// The pod was ready at an earlier time, which is lost. The text is the evidence.
     Earlier(String),
 }
 
-impl Readiness {
-    pub(super) fn of(record: &Record) -> Self {
+impl FirstReady {
+    pub(super) fn of(record: &PodRecord) -> Self {
         if let Some(since) = record.pod.unready_since() {
             let after = since - record.pod.created;
             return Self::Earlier(format!(
@@ -37,14 +37,14 @@ impl Readiness {
 }
 
 /// Whether an earlier attempt of the server had made the pod ready.
-fn sign_in_restarts(record: &Record, server: &Container) -> Option<String> {
+fn sign_in_restarts(record: &PodRecord, server: &Container) -> Option<String> {
     if server.restarts == 0 {
         return None;
     }
     if let Some(previous) = &server.previous
         && let Some(exit) = &previous.exit
-        && let Some(ready) = record.logs.previous(server).and_then(Log::ready_at)
-        && Kill::of(record, server, previous).is_none_or(|kill| kill.kind != "startup")
+        && let Some(ready) = record.logs.previous(server).and_then(ContainerLog::ready_at)
+        && ProbeKill::of(record, server, previous).is_none_or(|kill| kill.kind != "startup")
     {
         let served = exit.at - ready;
         if served > server.probes().map(|probe| probe.period).sum::<f64>() + ROUNDING {
@@ -57,20 +57,20 @@ fn sign_in_restarts(record: &Record, server: &Container) -> Option<String> {
     })
 }
 
-fn sign_of_a_flap(record: &Record, server: &Container, ready: Time) -> Option<String> {
+fn sign_of_a_flap(record: &PodRecord, server: &Container, ready: Time) -> Option<String> {
     let started = server.started()?;
     // Readiness gates may take any time.
     let containers_ready = record.pod.containers_ready.as_ref().and_then(|it| it.true_since());
     let has_gates = !record.pod.readiness_gates.is_empty();
     let noticed = if has_gates { containers_ready.unwrap_or(ready) } else { ready };
 
-    if let Some(answered) = record.logs.last(server).and_then(Log::ready_at) {
-        let others = record.pod.containers.iter().filter(|it| it.role != Role::Init);
+    if let Some(answered) = record.logs.last(server).and_then(ContainerLog::ready_at) {
+        let others = record.pod.containers.iter().filter(|it| it.role != ContainerRole::Init);
         let first_runs = others.filter(|it| it.restarts == 0);
         let others = first_runs.filter_map(|it| Some(it.noticed_by(it.started()?)));
         let expected = others.fold(server.noticed_by(answered), f64::max);
-        let is_explained =
-            noticed <= expected + SLACK || Holdup::of(record, server, answered, noticed).is_some();
+        let is_explained = noticed <= expected + SLACK
+            || ReadyDelay::of(record, server, answered, noticed).is_some();
         let is_late = !is_explained || ready - noticed > LONGEST_UNCONFIRMED;
         return is_late.then(|| {
             format!(

@@ -2,22 +2,22 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::sketch::Step;
-use super::{Progress, SCHEDULE, Walk};
-use crate::pod::record::{Event, ROUNDING, Time};
+use super::timeline::PodStep;
+use super::{Reconstruction, SCHEDULE, StepResult};
+use crate::pod::record::{PodEvent, ROUNDING, Time};
 
 /// A large cluster changes its answer at every try, and a row for each would say nothing.
 const MAX_REFUSALS: usize = 6;
 const LONG_WAIT: f64 = 30.0;
 
-impl Walk<'_> {
-    pub(super) fn schedule(&mut self) -> Progress {
+impl Reconstruction<'_> {
+    pub(super) fn schedule(&mut self) -> StepResult {
         let record = self.record;
         let condition = record.pod.scheduled.as_ref();
         let scheduled = condition.and_then(|it| it.true_since());
         let scheduled = scheduled.or(record.events(&["Scheduled"]).map(|it| it.first).next());
         let scale_up = record.events(&["TriggeredScaleUp", "Nominated"]).next();
-        let mut step = Step::new(SCHEDULE, SCHEDULE);
+        let mut step = PodStep::new(SCHEDULE, SCHEDULE);
         if let Some(asked) = scale_up {
             let after = (asked.first - record.pod.created).max(0.0);
             step = step.detail(format!("the autoscaler asked for a node after {after:.0} s"));
@@ -28,12 +28,12 @@ impl Walk<'_> {
                 if scale_up.is_some() && at - record.pod.created > LONG_WAIT {
                     step = step.hint("keep a node spare, with a placeholder pod of low priority");
                 }
-                let parent = self.sketch.then(step.until(at));
+                let parent = self.timeline.then(step.until(at));
                 self.gates(parent, at);
                 self.refusals(parent, at);
                 Continue(())
             }
-            // It was created with its node, and no kubelet has answered yet.
+            // The pod was created with its node, and no kubelet has answered yet.
             None if record.pod.node.is_some() => Continue(()),
             None if !record.pod.scheduling_gates.is_empty() => {
                 let gates = record.pod.scheduling_gates.join(", ");
@@ -59,7 +59,7 @@ impl Walk<'_> {
         let record = self.record;
         let Some(answer) = record.events(&["FailedScheduling", "Scheduled"]).next() else { return };
         let until = answer.first.min(scheduled);
-        let detail = match &record.witnessed.scheduling_gates[..] {
+        let detail = match &record.history.scheduling_gates[..] {
             _ if until - record.pod.created <= ROUNDING => return,
             [] if record.pod.was_edited => {
                 "it seems so: no scheduler looked until the pod was edited".into()
@@ -67,26 +67,27 @@ impl Walk<'_> {
             [] => "or a busy scheduler: none refused the pod".into(),
             gates => gates.join(", "),
         };
-        let step = Step::new("scheduling gates", SCHEDULE).detail(detail);
-        self.sketch.add(Some(parent), step.since(record.pod.created).until(until));
+        let step = PodStep::new("scheduling gates", SCHEDULE).detail(detail);
+        self.timeline.add(Some(parent), step.since(record.pod.created).until(until));
     }
 
-    /// Splits the wait by the scheduler's answers. For a new node these tell of no node, then of one
-    /// that is tainted, and then of one whose GPUs are not yet known.
+    /// Splits the wait by the scheduler's answers. While a node is added, they are: no node, then
+    /// a tainted node, and then one whose GPUs are not yet known.
     fn refusals(&mut self, parent: usize, scheduled: Time) {
-        let mut refusals: Vec<&Event> = self.record.events(&["FailedScheduling"]).collect();
+        let mut refusals: Vec<&PodEvent> = self.record.events(&["FailedScheduling"]).collect();
         refusals.retain(|event| event.first < scheduled);
         refusals.dedup_by_key(|event| first_sentence(&event.message).to_owned());
         refusals.truncate(MAX_REFUSALS);
         let ends = refusals.iter().skip(1).map(|next| next.first).chain([scheduled]);
         for (refusal, end) in refusals.iter().zip(ends) {
-            let step = Step::new("no node fits", SCHEDULE).detail(first_sentence(&refusal.message));
-            self.sketch.add(Some(parent), step.since(refusal.first).until(end));
+            let step =
+                PodStep::new("no node fits", SCHEDULE).detail(first_sentence(&refusal.message));
+            self.timeline.add(Some(parent), step.since(refusal.first).until(end));
         }
     }
 }
 
-/// What follows is about preemption and resource claims.
+/// The rest of a `FailedScheduling` message is about preemption and resource claims.
 fn first_sentence(message: &str) -> &str {
     message.split(". ").next().unwrap_or(message).trim_end_matches('.')
 }

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn expired_events_leave_the_pull_unattributed() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.pulls("server", 1, 200, " in 3m19s");
     pod.serves(201);
     pod.events.clear();
@@ -24,7 +24,7 @@ fn expired_events_leave_the_pull_unattributed() {
 
 #[test]
 fn a_log_that_is_unknown_rotated_or_gone_leaves_the_pod_s_part() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.pulls("server", 1, 61, " in 1m0s");
     pod.starts("server", &[62]);
     pod.serves(62);
@@ -46,7 +46,7 @@ fn a_log_that_is_unknown_rotated_or_gone_leaves_the_pod_s_part() {
 
 #[test]
 fn a_flap_or_a_later_restart_is_not_taken_for_the_start() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.starts_cached("server", &[2]);
     pod.serves(2);
     for (is_ready, since) in [(false, 880), (true, 900)] {
@@ -61,7 +61,7 @@ fn a_flap_or_a_later_restart_is_not_taken_for_the_start() {
     load.assert_has("doubtful", "first failed 868 s after its start");
     assert_eq!(load.0["outcome"], "incomplete");
 
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.starts_cached("server", &[2, 1500]);
     pod.logs("server.previous", 2, &VLLM);
     pod.logs("server", 1500, &VLLM);
@@ -78,9 +78,9 @@ fn a_flap_or_a_later_restart_is_not_taken_for_the_start() {
 
 #[test]
 fn a_pod_that_served_and_now_crashes_is_no_failed_start() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.starts_cached("server", &[2, 1500]);
-    // Its status has only the second attempt, which began after it stopped being ready.
+    // The status has only the second attempt, which began after the pod stopped being ready.
     let crashed = exited(1500, 1520, 1, "Error");
     pod.reports(None, &[restarted("server", 1, crashed, waiting("CrashLoopBackOff", ""))]);
     pod.condition("Ready", false, 1499);
@@ -92,7 +92,7 @@ fn a_pod_that_served_and_now_crashes_is_no_failed_start() {
 #[test]
 fn an_earlier_attempt_that_was_long_enough_to_serve_is_doubtful() {
     let came_good = |starts: &[i64], previous_log: &[(i64, &str)]| {
-        let mut pod = Story::of_a_server();
+        let mut pod = PodFixture::of_a_server();
         let &[.., before, last] = starts else { panic!("it needs two attempts") };
         pod.starts_cached("server", starts);
         pod.logs("server.previous", before, previous_log);
@@ -110,7 +110,7 @@ fn an_earlier_attempt_that_was_long_enough_to_serve_is_doubtful() {
 
 #[test]
 fn a_quick_restart_s_events_do_not_stand_in_for_an_expired_pull() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.event(&[202, 215], "server", "Pulled", "Container image \"it\" already present on machine");
     pod.starts("server", &[200, 202, 215]);
     let crashed = exited(215, 216, 2, "Error");
@@ -122,7 +122,7 @@ fn a_quick_restart_s_events_do_not_stand_in_for_an_expired_pull() {
 
 #[test]
 fn a_pod_that_is_ready_before_its_server_is_doubtful() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.starts_cached("server", &[2]);
     pod.logs("server", 2, &VLLM);
     for ready in [3, 40] {
@@ -133,7 +133,7 @@ fn a_pod_that_is_ready_before_its_server_is_doubtful() {
     // A watcher reads the log at once, when it is still empty.
     let mut container = server("server");
     container["readinessProbe"].take();
-    let mut pod = Story::of(json!({"containers": [container]}));
+    let mut pod = PodFixture::of(json!({"containers": [container]}));
     pod.logs("server", 2, &[]);
     pod.reports(Some(2), &[status("server", running(2))]);
     pod.load().assert_has("doubtful", "has no readiness probe");
@@ -142,7 +142,7 @@ fn a_pod_that_is_ready_before_its_server_is_doubtful() {
 #[test]
 fn a_node_s_clock_that_is_behind_gives_no_negative_time() {
     for (started, key) in [(-3, "notes"), (-60, "doubtful")] {
-        let mut pod = Story::of_a_server();
+        let mut pod = PodFixture::of_a_server();
         pod.starts_cached("server", &[started]);
         pod.serves(started);
         let load = pod.load();

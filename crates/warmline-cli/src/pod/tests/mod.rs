@@ -14,10 +14,10 @@ use k8s_openapi::api::core::v1 as api;
 use serde_json::{Value, json};
 
 use self::load::Load;
-use super::log_reader::LogOf;
+use super::log_reader::LogRef;
 use super::log_text;
-use super::record::{Event, Pod, Record};
-use super::start::Start;
+use super::record::{Pod, PodEvent, PodRecord};
+use super::start::PodStart;
 use crate::profile::Candidates;
 
 const CREATED: i64 = 1_780_000_000;
@@ -38,7 +38,7 @@ pub(super) const VLLM: [(i64, &str); 10] = [
 ];
 
 /// A pod, its events and its logs, as the API has them. Times are in seconds after its creation.
-pub(super) struct Story {
+pub(super) struct PodFixture {
     pod: Value,
     events: Vec<Value>,
     /// By the container's name, with `.previous` for its attempt before the last.
@@ -46,7 +46,7 @@ pub(super) struct Story {
     now: i64,
 }
 
-impl Story {
+impl PodFixture {
     fn unscheduled(spec: Value) -> Self {
         let metadata = json!({"name": "chat", "uid": "1", "creationTimestamp": at(0).to_string()});
         let pod = json!({"metadata": metadata, "spec": spec, "status": {"conditions": []}});
@@ -54,9 +54,9 @@ impl Story {
     }
 
     fn of(spec: Value) -> Self {
-        let mut story = Self::unscheduled(spec);
-        story.is_scheduled(0);
-        story
+        let mut fixture = Self::unscheduled(spec);
+        fixture.is_scheduled(0);
+        fixture
     }
 
     pub(super) fn of_a_server() -> Self {
@@ -135,16 +135,16 @@ impl Story {
         serde_json::from_value::<api::Pod>(self.pod.clone()).unwrap().into()
     }
 
-    fn record(&self, pod: Pod) -> Record {
-        let event = |event: &Value| Event::new(serde_json::from_value(event.clone()).unwrap());
+    fn record(&self, pod: Pod) -> PodRecord {
+        let event = |event: &Value| PodEvent::new(serde_json::from_value(event.clone()).unwrap());
         let mut record =
-            Record::new(pod.clone(), Ok(self.events.iter().filter_map(event).collect()));
+            PodRecord::new(pod.clone(), Ok(self.events.iter().filter_map(event).collect()));
         record.now = (CREATED + self.now) as f64;
         let candidates = Candidates::new(None).unwrap();
         for container in &pod.containers {
             let attempts = [
-                ("", LogOf::last(&pod, container)),
-                (".previous", LogOf::previous(&pod, container)),
+                ("", LogRef::last(&pod, container)),
+                (".previous", LogRef::previous(&pod, container)),
             ];
             for (suffix, attempt) in attempts {
                 let text = self.texts.get(&format!("{}{suffix}", container.name));
@@ -207,8 +207,8 @@ pub(super) fn restarted(name: &str, restarts: u32, before: Value, state: Value) 
 }
 
 impl Load {
-    fn of(record: &Record) -> Self {
-        let load = serde_json::to_value(Start::of(record).load).unwrap();
+    fn of(record: &PodRecord) -> Self {
+        let load = serde_json::to_value(PodStart::of(record).load).unwrap();
         // For whoever reads a failure.
         println!("{load}");
         Self(load)
@@ -221,7 +221,7 @@ impl Load {
         }
     }
 
-    /// It is ready after `seconds`, and all but 2% or 2 s is explained.
+    /// The pod is ready after `seconds`, and all but 2% or 2 s is explained.
     #[track_caller]
     fn assert_explained(&self, seconds: f64) {
         assert_eq!((&self.0["outcome"], self.seconds()), (&json!("ok"), seconds));

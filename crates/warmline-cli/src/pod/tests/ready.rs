@@ -9,7 +9,7 @@ use super::*;
 /// With the times of a public start on GKE.
 #[test]
 fn a_start_from_zero_nodes() {
-    let mut pod = Story::unscheduled(json!({"containers": [server("server")]}));
+    let mut pod = PodFixture::unscheduled(json!({"containers": [server("server")]}));
     pod.event(&[2], "", "TriggeredScaleUp", "Pod triggered scale-up: [{gpus 0->1 (max: 2)}]");
     let refusals = [
         (0, "0/3 nodes are available: 3 Insufficient nvidia.com/gpu"),
@@ -50,7 +50,7 @@ fn a_start_from_zero_nodes() {
     assert_eq!(load.fact("container_start_seconds").as_f64(), Some(load.seconds() - 103.0));
     assert_eq!(load.details("schedule"), ["the autoscaler asked for a node after 2 s"]);
     assert_eq!(load.details("no node fits"), refusals.map(|(_, nodes)| nodes));
-    let timeline = Start::of(&pod.record(pod.pod())).load.to_timeline();
+    let timeline = PodStart::of(&pod.record(pod.pod())).load.to_timeline();
     let text = waterfall(&timeline, Duration::ZERO);
     let rows = text.lines().filter(|line| line.contains("no node fits"));
     assert!(
@@ -66,7 +66,7 @@ fn a_start_from_zero_nodes() {
 
 #[test]
 fn a_server_with_several_models_is_ready_with_the_last() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.starts_cached("server", &[2]);
     let lines = [
         (3, "pinned_memory_manager.cc:1] \"Pinned memory pool is created\""),
@@ -90,7 +90,7 @@ fn a_server_with_several_models_is_ready_with_the_last() {
 
 #[test]
 fn a_cached_image_is_no_pull() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.starts_cached("server", &[2]);
     pod.serves(2);
     let load = pod.load();
@@ -109,7 +109,7 @@ fn kserve_s_init_container_is_a_download() {
         ],
         "containers": [server("kserve-container"), {"name": "queue-proxy", "image": "queue"}],
     });
-    let mut pod = Story::of(spec);
+    let mut pod = PodFixture::of(spec);
     pod.starts_cached("migrate", &[2]);
     pod.logs("migrate", 2, &[(1, "nothing to do")]);
     pod.pulls("storage-initializer", 8, 11, " in 2.9s");
@@ -157,7 +157,7 @@ fn the_server_is_found_among_sidecars() {
         ],
         "readinessGates": [{"conditionType": "example.com/balancer"}],
     });
-    let mut pod = Story::of(spec);
+    let mut pod = PodFixture::of(spec);
     pod.starts_cached("mesh", &[2]);
     pod.starts_cached("first", &[13]);
     pod.starts_cached("second", &[15]);
@@ -179,7 +179,7 @@ fn the_server_is_found_among_sidecars() {
 
 #[test]
 fn a_crash_loop_that_came_good() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.starts_cached("server", &[2, 43, 94, 155]);
     pod.event(&[84, 135], "server", "BackOff", "Back-off restarting failed container server");
     pod.logs("server.previous", 94, &VLLM[..3]);
@@ -201,7 +201,7 @@ fn an_older_kubelet_s_events() {
     let yaml = std::fs::read_to_string(outside.join("pod-events/06-kind-podinfo-objects.yaml"));
     let objects: Vec<Value> = serde_saphyr::from_multiple(&yaml.unwrap()).unwrap();
 
-    let mut pod = Story::of(json!({"containers": [{"name": "podinfo", "image": "podinfo"}]}));
+    let mut pod = PodFixture::of(json!({"containers": [{"name": "podinfo", "image": "podinfo"}]}));
     let scheduled: Timestamp = "2021-05-19T09:42:58Z".parse().unwrap();
     for mut event in objects {
         let is_the_kubelet_s = event["source"]["component"] == "kubelet";
@@ -222,7 +222,7 @@ fn an_older_kubelet_s_events() {
 /// The containerd of the tests' node is too old to mount an image.
 #[test]
 fn a_model_that_comes_as_an_image_volume_is_a_pull() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.event(&[2], "", "Pulling", "Pulling image \"example/weights\"");
     pod.reports(None, &[status("server", waiting("ContainerCreating", ""))]);
     pod.load().assert_fails("incomplete", Some("image_pull"), "example/weights as a volume");

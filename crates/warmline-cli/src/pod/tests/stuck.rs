@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn an_unschedulable_pod_has_the_autoscaler_s_words_too() {
-    let mut pod = Story::unscheduled(json!({"containers": [server("server")]}));
+    let mut pod = PodFixture::unscheduled(json!({"containers": [server("server")]}));
     pod.event(&[0], "", "FailedScheduling", "no nodes available to schedule pods");
     pod.event(
         &[0],
@@ -24,7 +24,7 @@ fn a_probe_s_kill_has_its_allowance_and_needs_its_event() {
     let mut container = server("server");
     container["startupProbe"] =
         json!({"tcpSocket": {"port": 8000}, "initialDelaySeconds": 10, "failureThreshold": 5});
-    let mut pod = Story::of(json!({"containers": [container]}));
+    let mut pod = PodFixture::of(json!({"containers": [container]}));
     pod.starts_cached("server", &[2, 63]);
     pod.logs("server", 63, &VLLM[..3]);
     let killed = exited(63, 123, 137, "Error");
@@ -53,7 +53,7 @@ fn a_probe_s_kill_has_its_allowance_and_needs_its_event() {
 
 #[test]
 fn a_long_wait_after_the_server_s_ready_line_is_kept_from_advice() {
-    let mut pod = Story::of_a_server();
+    let mut pod = PodFixture::of_a_server();
     pod.logs("server", 2, &VLLM);
     pod.reports(None, &[status("server", running(2))]);
     for (now, is_doubtful) in [(110, false), (500, true)] {
@@ -71,7 +71,7 @@ fn the_environment_and_arguments_reach_no_output() {
     container["args"] = json!(["--odd=the-argument"]);
     container["env"] = json!([{"name": "THE_NAME", "value": "the-variable"}]);
     let spec = json!({"containers": [container], "restartPolicy": "Never"});
-    let mut pod = Story::of(spec.clone());
+    let mut pod = PodFixture::of(spec.clone());
     pod.starts_cached("server", &[2]);
     pod.event(&[5], "server", "Unhealthy", "Readiness probe failed: the-variable");
     let failure =
@@ -83,7 +83,7 @@ fn the_environment_and_arguments_reach_no_output() {
     let crashed = pod.load();
     crashed.assert_fails("error", Some("device_load"), "ValueError: … is not …");
 
-    let mut pod = Story::of(spec);
+    let mut pod = PodFixture::of(spec);
     pod.reports(
         None,
         &[status("server", waiting("RunContainerError", "exec: /opt/the-command the-argument"))],
@@ -101,7 +101,7 @@ fn the_environment_and_arguments_reach_no_output() {
 fn a_probe_s_eighth_kill_has_no_event_and_is_known_by_its_time() {
     let mut container = server("server");
     container["startupProbe"] = json!({"tcpSocket": {"port": 8000}, "failureThreshold": 6});
-    let mut pod = Story::of(json!({"containers": [container]}));
+    let mut pod = PodFixture::of(json!({"containers": [container]}));
     pod.starts_cached("server", &[2, 63, 134]);
     pod.event(
         &[62, 123],
@@ -131,41 +131,41 @@ fn a_probe_s_eighth_kill_has_no_event_and_is_known_by_its_time() {
 fn a_memory_limit_may_be_the_pod_s() {
     let limits = json!({"limits": {"memory": "20Gi"}});
     let spec = json!({"containers": [{"name": "server", "image": "it"}], "resources": limits});
-    let mut pod = Story::of(spec);
+    let mut pod = PodFixture::of(spec);
     pod.reports(None, &[status("server", exited(2, 30, 137, "OOMKilled"))]);
     pod.load().assert_fails("error", None, "with the pod's limit of 20Gi");
 }
 
 #[test]
 fn a_retry_whose_log_went_with_its_pod_leaves_the_crash_before_it() {
-    let mut story = Story::of_a_server();
-    story.reports(None, &[status("server", exited(2, 42, 137, "OOMKilled"))]);
-    let seen_earlier = story.pod();
-    story.logs("server.previous", 2, &VLLM[..3]);
+    let mut fixture = PodFixture::of_a_server();
+    fixture.reports(None, &[status("server", exited(2, 42, 137, "OOMKilled"))]);
+    let seen_earlier = fixture.pod();
+    fixture.logs("server.previous", 2, &VLLM[..3]);
     let retry = exited(43, 44, 1, "Error");
-    story.reports(None, &[restarted("server", 1, retry, waiting("CrashLoopBackOff", ""))]);
-    story.pod["metadata"]["deletionTimestamp"] = json!(at(52).to_string());
-    let mut pod = story.pod();
+    fixture.reports(None, &[restarted("server", 1, retry, waiting("CrashLoopBackOff", ""))]);
+    fixture.pod["metadata"]["deletionTimestamp"] = json!(at(52).to_string());
+    let mut pod = fixture.pod();
     pod.remember_attempts(&seen_earlier);
-    let load = Load::of(&story.record(pod));
+    let load = Load::of(&fixture.record(pod));
     load.assert_fails("error", Some("device_load"), "killed for memory");
     assert_eq!(load.0["model"], MODEL);
 }
 
 #[test]
 fn an_evicted_pod_whose_status_has_lost_its_container_keeps_its_model_and_phase() {
-    let mut story = Story::of_a_server();
-    story.starts_cached("server", &[2]);
-    story.logs("server", 2, &VLLM[..3]);
-    story.reports(None, &[status("server", running(2))]);
-    let seen_earlier = story.pod();
+    let mut fixture = PodFixture::of_a_server();
+    fixture.starts_cached("server", &[2]);
+    fixture.logs("server", 2, &VLLM[..3]);
+    fixture.reports(None, &[status("server", running(2))]);
+    let seen_earlier = fixture.pod();
     let unknown = json!({"terminated": {"reason": "ContainerStatusUnknown", "exitCode": 137}});
-    story.reports(None, &[restarted("server", 1, unknown.clone(), unknown)]);
-    story.pod["status"]["phase"] = json!("Failed");
-    story.pod["status"]["reason"] = json!("Evicted");
-    let mut pod = story.pod();
+    fixture.reports(None, &[restarted("server", 1, unknown.clone(), unknown)]);
+    fixture.pod["status"]["phase"] = json!("Failed");
+    fixture.pod["status"]["reason"] = json!("Evicted");
+    let mut pod = fixture.pod();
     pod.remember_attempts(&seen_earlier);
-    let load = Load::of(&story.record(pod));
+    let load = Load::of(&fixture.record(pod));
     load.assert_fails("error", Some("device_load"), "Evicted");
     assert_eq!(load.0["model"], MODEL);
 }

@@ -7,14 +7,14 @@ use futures_util::stream::{self, AbortHandle, LocalBoxStream, SelectAll};
 use futures_util::{AsyncBufRead, AsyncBufReadExt, FutureExt, StreamExt};
 use kube::api::LogParams;
 
-use crate::pod::log_reader::{LogOf, LogReader, has_something_to_explain};
+use crate::pod::log_reader::{LogReader, LogRef, needs_its_log};
 use crate::pod::log_text;
-use crate::pod::record::{Log, Logs, Pod, Role, Time, is_known_helper};
+use crate::pod::record::{ContainerLog, ContainerRole, Pod, PodLogs, Time, is_known_helper};
 use crate::profile::Candidates;
 
-/// For the logs of running containers. The rest wait their turn.
+/// The connections for running containers' logs. Further logs wait their turn.
 const MAX_FOLLOWED_LOGS: usize = 48;
-/// Further connections for those of containers that have died, which end at once.
+/// Further connections for the logs of containers that have died, which end at once.
 const MAX_RESCUED_LOGS: usize = 16;
 const MAX_HEAD_BYTES: usize = 1 << 20;
 /// A longer log also keeps this much of its end, which has the cause and the last report line.
@@ -27,50 +27,50 @@ const SHORT_BYTES: usize = 16 << 10;
 const PAUSE: f64 = 5.0;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Key {
+struct LogKey {
     uid: String,
     container: String,
     restarts: i32,
 }
 
 /// What one stream has given. `None` is its end.
-pub(super) struct Piece(Key, Option<Vec<u8>>);
+pub(super) struct LogChunk(LogKey, Option<Vec<u8>>);
 
-pub(super) struct Follower<'a> {
+pub(super) struct PodLogFollower<'a> {
     reader: &'a LogReader,
-    copies: HashMap<Key, LogCopy>,
-    streams: SelectAll<LocalBoxStream<'static, Piece>>,
+    copies: HashMap<LogKey, LogCopy>,
+    streams: SelectAll<LocalBoxStream<'static, LogChunk>>,
 }
 
 /// The kubelet serves a container's latest log, or the one before, by a state that may be ahead of
 /// the pod's status. So a stream can be of a later attempt, and replaces only a poorer one.
 #[derive(Default)]
 struct LogCopy {
-    stream: Option<Stream>,
-    last_stream: Option<Ended>,
-    /// The best of the streams that have ended. It is dropped once `log` has the attempt's death.
+    stream: Option<LogStream>,
+    last_stream: Option<ClosedStream>,
+    /// The best of the streams that have ended, until `log` has the attempt's death.
     text: Option<Excerpt>,
     extent: Extent,
-    log: Log,
+    log: ContainerLog,
     read_at: Time,
-    has_news: bool,
+    has_unread: bool,
 }
 
-struct Stream {
+struct LogStream {
     handle: AbortHandle,
-    stage: Stage,
+    state: AttemptState,
     text: Excerpt,
 }
 
 #[derive(Clone, Copy)]
-struct Ended {
-    stage: Stage,
+struct ClosedStream {
+    state: AttemptState,
     at: Time,
 }
 
 /// What the pod's status said of an attempt when its log was asked for.
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum AttemptState {
     Running,
     Dead,
     /// Another attempt has begun.
@@ -89,20 +89,20 @@ struct Extent {
 struct Excerpt {
     head: Vec<u8>,
     tail: VecDeque<u8>,
-    /// With those between the two.
+    /// The whole text's size, with the dropped bytes between `head` and `tail`.
     bytes: usize,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> PodLogFollower<'a> {
     pub(super) fn new(reader: &'a LogReader) -> Self {
         Self { reader, copies: HashMap::new(), streams: SelectAll::new() }
     }
 
-    pub(super) async fn next(&mut self) -> Option<Piece> {
+    pub(super) async fn next(&mut self) -> Option<LogChunk> {
         self.streams.next().await
     }
 
-    pub(super) fn add(&mut self, Piece(key, bytes): Piece, now: Time) {
+    pub(super) fn add(&mut self, LogChunk(key, bytes): LogChunk, now: Time) {
         let held: usize = self.copies.values().map(LogCopy::memory).sum();
         let Some(copy) = self.copies.get_mut(&key) else { return };
         match bytes {
@@ -116,17 +116,17 @@ impl<'a> Follower<'a> {
         let mut open = self.copies.values().filter(|copy| copy.stream.is_some()).count();
         for pod in pods {
             for attempt in self.attempts_of(pod) {
-                let key = Key::of(attempt);
+                let key = LogKey::of(attempt);
                 let is_dead = attempt.is_dead();
                 let copy = self.copies.entry(key.clone()).or_default();
                 let room = MAX_FOLLOWED_LOGS + if is_dead { MAX_RESCUED_LOGS } else { 0 };
                 if open < room && copy.wants_a_stream(attempt, now) {
                     let params = LogParams { follow: !is_dead, ..attempt.params() };
-                    let (pieces, handle) =
-                        stream::abortable(pieces(self.reader.open(pod, params), key));
-                    self.streams.push(pieces.boxed_local());
-                    let (stage, text) = (Stage::of(attempt), Excerpt::default());
-                    copy.stream = Some(Stream { handle, stage, text });
+                    let (chunks, handle) =
+                        stream::abortable(chunks(self.reader.open(pod, params), key));
+                    self.streams.push(chunks.boxed_local());
+                    let (state, text) = (AttemptState::of(attempt), Excerpt::default());
+                    copy.stream = Some(LogStream { handle, state, text });
                     open += 1;
                 }
             }
@@ -136,7 +136,7 @@ impl<'a> Follower<'a> {
     /// Whether the log of one of this pod's dead attempts is still on its way.
     pub(super) fn awaits(&self, pod: &Pod, now: Time) -> bool {
         self.attempts_of(pod).into_iter().filter(|attempt| attempt.is_dead()).any(|attempt| {
-            let copy = self.copies.get(&Key::of(attempt));
+            let copy = self.copies.get(&LogKey::of(attempt));
             copy.is_none_or(|copy| copy.stream.is_some() || copy.wants_a_stream(attempt, now))
         })
     }
@@ -145,7 +145,7 @@ impl<'a> Follower<'a> {
     pub(super) fn read<'p>(&mut self, pods: impl Iterator<Item = &'p Pod>, now: Time) {
         for pod in pods {
             for attempt in self.attempts_of(pod) {
-                if let Some(copy) = self.copies.get_mut(&Key::of(attempt)) {
+                if let Some(copy) = self.copies.get_mut(&LogKey::of(attempt)) {
                     copy.read_if_due(&self.reader.candidates, attempt, now);
                 }
             }
@@ -153,20 +153,20 @@ impl<'a> Follower<'a> {
     }
 
     /// What the copies said when they were last read.
-    pub(super) fn logs(&self, pod: &Pod) -> Logs {
-        let mut logs = Logs::default();
+    pub(super) fn logs(&self, pod: &Pod) -> PodLogs {
+        let mut logs = PodLogs::default();
         for attempt in self.attempts_of(pod) {
-            if let Some(copy) = self.copies.get(&Key::of(attempt)) {
+            if let Some(copy) = self.copies.get(&LogKey::of(attempt)) {
                 logs.add(&attempt.container.name, attempt.restarts(), copy.log.clone());
             }
         }
         logs
     }
 
-    /// All that the copies say of a pod whose start is over. They are then dropped.
-    pub(super) fn finish(&mut self, pod: &Pod, now: Time) -> Logs {
+    /// All that the copies say of a pod whose start is over. Drops those copies.
+    pub(super) fn finish(&mut self, pod: &Pod, now: Time) -> PodLogs {
         for attempt in self.attempts_of(pod) {
-            if let Some(copy) = self.copies.get_mut(&Key::of(attempt)) {
+            if let Some(copy) = self.copies.get_mut(&LogKey::of(attempt)) {
                 copy.read(&self.reader.candidates, attempt, now);
             }
         }
@@ -180,42 +180,42 @@ impl<'a> Follower<'a> {
         let mut kept = HashMap::new();
         for pod in pods {
             for attempt in self.attempts_of(pod) {
-                kept.extend(self.copies.remove_entry(&Key::of(attempt)));
+                kept.extend(self.copies.remove_entry(&LogKey::of(attempt)));
             }
         }
         self.copies = kept;
     }
 
-    /// Those of the containers that may be the server, and of any other that may have to explain itself.
-    fn attempts_of<'p>(&self, pod: &'p Pod) -> Vec<LogOf<'p>> {
+    /// The logs to copy: of each container that may be the server, and of slow init containers.
+    fn attempts_of<'p>(&self, pod: &'p Pod) -> Vec<LogRef<'p>> {
         let mut attempts = Vec::new();
         let named = self.reader.container.as_deref();
         for container in &pod.containers {
             let is_wanted = match container.role {
-                Role::Main => {
+                ContainerRole::Main => {
                     named.map_or(!is_known_helper(&container.name), |it| it == container.name)
                 }
-                Role::Init => has_something_to_explain(container),
-                Role::Sidecar => false,
+                ContainerRole::Init => needs_its_log(container),
+                ContainerRole::Sidecar => false,
             };
             if is_wanted {
-                attempts.extend(LogOf::last(pod, container));
-                attempts.extend(LogOf::previous(pod, container));
+                attempts.extend(LogRef::last(pod, container));
+                attempts.extend(LogRef::previous(pod, container));
             }
         }
         attempts
     }
 }
 
-impl Key {
-    fn of(attempt: LogOf<'_>) -> Self {
+impl LogKey {
+    fn of(attempt: LogRef<'_>) -> Self {
         let (uid, container) = (attempt.pod.uid.clone(), attempt.container.name.clone());
         Self { uid, container, restarts: attempt.restarts() }
     }
 }
 
-impl Stage {
-    fn of(attempt: LogOf<'_>) -> Self {
+impl AttemptState {
+    fn of(attempt: LogRef<'_>) -> Self {
         if attempt.is_previous {
             Self::Replaced
         } else if attempt.is_dead() {
@@ -227,18 +227,18 @@ impl Stage {
 }
 
 impl LogCopy {
-    fn wants_a_stream(&self, attempt: LogOf<'_>, now: Time) -> bool {
+    fn wants_a_stream(&self, attempt: LogRef<'_>, now: Time) -> bool {
         if self.stream.is_some() || !attempt.is_served() {
             return false;
         }
         match (self.last_stream, attempt.exit) {
             (None, _) => true,
             (Some(last), None) => now - last.at >= PAUSE,
-            // It may have broken off before the end.
-            (Some(Ended { stage: Stage::Running, .. }), Some(_)) => true,
+            // A stream of the running container may have broken off before the end.
+            (Some(ClosedStream { state: AttemptState::Running, .. }), Some(_)) => true,
             (Some(last), Some(exit)) => {
                 let is_its_own = self.extent.first_line.is_some_and(|first| first < exit.at);
-                !is_its_own && last.stage != Stage::of(attempt)
+                !is_its_own && last.state != AttemptState::of(attempt)
             }
         }
     }
@@ -246,13 +246,13 @@ impl LogCopy {
     fn push(&mut self, bytes: &[u8], has_room: bool) {
         if let Some(stream) = &mut self.stream {
             stream.text.push(bytes, has_room);
-            self.has_news = true;
+            self.has_unread = true;
         }
     }
 
     fn end_stream(&mut self, now: Time) {
-        let Some(Stream { stage, text, .. }) = self.stream.take() else { return };
-        self.last_stream = Some(Ended { stage, at: now });
+        let Some(LogStream { state, text, .. }) = self.stream.take() else { return };
+        self.last_stream = Some(ClosedStream { state, at: now });
         if text.extent().exceeds(self.extent) {
             self.extent = text.extent();
             self.text = Some(text);
@@ -264,17 +264,17 @@ impl LogCopy {
         self.text.iter().chain(streamed).map(Excerpt::memory).sum()
     }
 
-    fn read_if_due(&mut self, candidates: &Candidates, attempt: LogOf<'_>, now: Time) {
+    fn read_if_due(&mut self, candidates: &Candidates, attempt: LogRef<'_>, now: Time) {
         if attempt.is_dead() && self.stream.is_none() {
             self.read(candidates, attempt, now);
             self.text = None;
-        } else if self.has_news && now - self.read_at >= PAUSE {
+        } else if self.has_unread && now - self.read_at >= PAUSE {
             self.read(candidates, attempt, now);
         }
     }
 
-    fn read(&mut self, candidates: &Candidates, attempt: LogOf<'_>, now: Time) {
-        (self.read_at, self.has_news) = (now, false);
+    fn read(&mut self, candidates: &Candidates, attempt: LogRef<'_>, now: Time) {
+        (self.read_at, self.has_unread) = (now, false);
         let streamed = self.stream.as_ref().map(|stream| &stream.text);
         let streamed = streamed.filter(|text| text.extent().exceeds(self.extent));
         let Some(text) = streamed.or(self.text.as_ref()) else { return };
@@ -330,7 +330,7 @@ impl Excerpt {
         self.head.capacity() + self.tail.capacity()
     }
 
-    /// Without the two lines that the gap has cut.
+    /// The text, without the two lines that the gap has cut.
     fn lines(&self) -> Vec<u8> {
         let (mut head, mut skipped) = (&self.head[..], 0);
         if self.has_gap() {
@@ -342,10 +342,10 @@ impl Excerpt {
 }
 
 /// A stream that fails just ends: the log is asked for again when the start is over.
-fn pieces(
+fn chunks(
     opening: impl Future<Output = kube::Result<impl AsyncBufRead + 'static>> + 'static,
-    key: Key,
-) -> impl stream::Stream<Item = Piece> {
+    key: LogKey,
+) -> impl stream::Stream<Item = LogChunk> {
     let read = |log: Option<Pin<Box<_>>>| async {
         let mut log: Pin<Box<dyn AsyncBufRead>> = log?;
         let bytes = log.fill_buf().await.ok().filter(|bytes| !bytes.is_empty())?.to_vec();
@@ -356,23 +356,24 @@ fn pieces(
         stream::unfold(log.ok().map(|log| Box::pin(log) as Pin<Box<dyn AsyncBufRead>>), read)
     });
     let bytes = bytes.flatten_stream().map(Some).chain(stream::iter([None]));
-    bytes.map(move |bytes| Piece(key.clone(), bytes))
+    bytes.map(move |bytes| LogChunk(key.clone(), bytes))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pod::tests::{Story, VLLM, exited, log, restarted, running, status};
+    use crate::pod::tests::{PodFixture, VLLM, exited, log, restarted, running, status};
 
     const CRASH: [(i64, &str); 2] =
         [(31, "RuntimeError: CUDA out of memory"), (31, "EngineCore failed to start.")];
 
     /// Gives `copy` a whole stream, which it must want, and has it read.
     #[track_caller]
-    fn serve(copy: &mut LogCopy, attempt: LogOf<'_>, text: &str, now: Time) {
+    fn serve(copy: &mut LogCopy, attempt: LogRef<'_>, text: &str, now: Time) {
         assert!(copy.wants_a_stream(attempt, now));
         let (handle, _) = AbortHandle::new_pair();
-        copy.stream = Some(Stream { handle, stage: Stage::of(attempt), text: Excerpt::default() });
+        copy.stream =
+            Some(LogStream { handle, state: AttemptState::of(attempt), text: Excerpt::default() });
         copy.push(text.as_bytes(), true);
         copy.end_stream(now);
         copy.read_if_due(&Candidates::new(None).unwrap(), attempt, now);
@@ -380,7 +381,7 @@ mod tests {
 
     /// A pod whose first attempt runs, has died, and has been replaced; and both attempts' logs.
     fn crash() -> ([Pod; 3], [String; 2]) {
-        let mut story = Story::of_a_server();
+        let mut fixture = PodFixture::of_a_server();
         let died = exited(2, 33, 1, "Error");
         let statuses = [
             status("server", running(2)),
@@ -388,8 +389,8 @@ mod tests {
             restarted("server", 1, died, running(34)),
         ];
         let pods = statuses.map(|status| {
-            story.reports(None, &[status]);
-            story.pod()
+            fixture.reports(None, &[status]);
+            fixture.pod()
         });
         (pods, [log(2, &[&VLLM[..3], &CRASH].concat()), log(26, &VLLM[..3])])
     }
@@ -397,7 +398,7 @@ mod tests {
     #[test]
     fn a_status_that_comes_late_finds_the_crash_though_the_log_has_gone() {
         let ([alive, dead, _], [first, second]) = crash();
-        let [alive, dead] = [&alive, &dead].map(|it| LogOf::last(it, &it.containers[0]).unwrap());
+        let [alive, dead] = [&alive, &dead].map(|it| LogRef::last(it, &it.containers[0]).unwrap());
         for later in [&second[..], "", &first[..100]] {
             let mut copy = LogCopy::default();
             serve(&mut copy, alive, &first, 100.0);
@@ -411,8 +412,8 @@ mod tests {
     #[test]
     fn a_log_that_broke_off_or_was_the_next_attempt_s_is_asked_for_again() {
         let ([alive, dead, replaced], [first, second]) = crash();
-        let [alive, dead] = [&alive, &dead].map(|it| LogOf::last(it, &it.containers[0]).unwrap());
-        let replaced = LogOf::previous(&replaced, &replaced.containers[0]).unwrap();
+        let [alive, dead] = [&alive, &dead].map(|it| LogRef::last(it, &it.containers[0]).unwrap());
+        let replaced = LogRef::previous(&replaced, &replaced.containers[0]).unwrap();
         for (attempt, text, next) in [(alive, &first[..200], dead), (dead, &second, replaced)] {
             let mut copy = LogCopy::default();
             serve(&mut copy, attempt, text, 100.0);

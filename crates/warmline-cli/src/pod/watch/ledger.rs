@@ -1,4 +1,4 @@
-//! Which pods are still starting, and which have been counted. It reads no clock and no cluster.
+//! Which pods are still starting, and which have been counted, with no clock and no cluster.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1 as api;
 use kube::runtime::watcher::Event as Change;
 
-use crate::pod::record::{Container, Event, Pod, Record, Time, Witnessed};
+use crate::pod::record::{Container, Pod, PodEvent, PodRecord, Time, WatchHistory};
 
 /// Events come by another watch, and may be a moment behind their pod's status.
 const WAIT_FOR_EVENTS: f64 = 1.0;
@@ -21,49 +21,49 @@ const MAX_EVENTS_OF_A_POD: usize = 100;
 #[derive(Debug)]
 pub(super) struct Ledger {
     began: Time,
-    /// A start that was over before this is history.
+    /// A start that was over before this time is not reported.
     horizon: Time,
     /// Every pod that exists, by its uid.
-    pods: HashMap<String, Entry>,
-    events: HashMap<String, Held>,
+    pods: HashMap<String, TrackedPod>,
+    events: HashMap<String, HeldEvents>,
     has_listed_events: bool,
     /// While the pods are listed anew, those that have not turned up yet.
     unlisted: HashSet<String>,
-    over: VecDeque<Over>,
+    ended: VecDeque<EndedStart>,
 }
 
 #[derive(Debug)]
-struct Entry {
+struct TrackedPod {
     siblings: String,
-    /// Its latest state, until its start is over.
+    /// The pod's latest state, until its start is over.
     starting: Option<Box<Pod>>,
-    witnessed: Witnessed,
+    history: WatchHistory,
 }
 
 /// How a pod's state reached us.
 #[derive(Clone, Copy, PartialEq)]
-enum Sight {
-    /// After every change before it.
+enum Delivery {
+    /// By the watch, after every earlier change.
     Watched,
-    /// After a gap, in which `Ready` may have flapped.
+    /// By a new list, after a gap in which `Ready` may have flapped.
     Listed,
 }
 
 #[derive(Debug)]
-struct Held {
+struct HeldEvents {
     since: Time,
-    events: Vec<Event>,
+    events: Vec<PodEvent>,
 }
 
 /// A start that is over, with the pod as it was at that moment.
 #[derive(Debug)]
-pub(super) struct Over {
+pub(super) struct EndedStart {
     pub(super) pod: Pod,
-    pub(super) events: Vec<Event>,
+    pub(super) events: Vec<PodEvent>,
     pub(super) was_seen_starting: bool,
-    pub(super) witnessed: Witnessed,
-    /// Whether it ended while we ran, so that no earlier watcher has counted it.
-    pub(super) is_news: bool,
+    pub(super) history: WatchHistory,
+    /// Whether the start ended while we ran, so that no earlier watcher has counted it.
+    pub(super) is_new: bool,
     /// The pod went while the watch was down, so its end is unknown.
     pub(super) has_vanished: bool,
     due: Time,
@@ -78,59 +78,63 @@ impl Ledger {
             events: HashMap::new(),
             has_listed_events: false,
             unlisted: HashSet::new(),
-            over: VecDeque::new(),
+            ended: VecDeque::new(),
         }
     }
 
     pub(super) fn pod_changed(&mut self, change: Change<api::Pod>, now: Time) {
         match change {
             Change::Init => self.unlisted = self.pods.keys().cloned().collect(),
-            Change::InitApply(pod) => self.update(pod.into(), Sight::Listed, now),
-            Change::Apply(pod) => self.update(pod.into(), Sight::Watched, now),
+            Change::InitApply(pod) => self.update(pod.into(), Delivery::Listed, now),
+            Change::Apply(pod) => self.update(pod.into(), Delivery::Watched, now),
             Change::Delete(pod) => {
                 let mut pod = Pod::from(pod);
                 let uid = pod.uid.clone();
                 pod.deleted.get_or_insert(now);
-                self.update(pod, Sight::Watched, now);
+                self.update(pod, Delivery::Watched, now);
                 self.pods.remove(&uid);
             }
             Change::InitDone => {
                 for uid in std::mem::take(&mut self.unlisted) {
                     if let Some(mut pod) = self.pods.remove(&uid).and_then(|entry| entry.starting) {
                         pod.deleted = Some(now);
-                        self.over.push_back(Over { has_vanished: true, ..Over::seen(*pod, now) });
+                        self.ended.push_back(EndedStart {
+                            has_vanished: true,
+                            ..EndedStart::seen(*pod, now)
+                        });
                     }
                 }
             }
         }
     }
 
-    fn update(&mut self, mut pod: Pod, sight: Sight, now: Time) {
+    fn update(&mut self, mut pod: Pod, delivery: Delivery, now: Time) {
         self.unlisted.remove(&pod.uid);
         let was_starting = self.pods.contains_key(&pod.uid);
-        let mut witnessed = match self.pods.get_mut(&pod.uid) {
-            Some(Entry { starting: None, .. }) => return self.add_exits(pod),
-            Some(Entry { starting: Some(earlier), witnessed, .. }) => {
+        let mut history = match self.pods.get_mut(&pod.uid) {
+            Some(TrackedPod { starting: None, .. }) => return self.add_exits(pod),
+            Some(TrackedPod { starting: Some(earlier), history, .. }) => {
                 pod.remember_attempts(earlier);
-                std::mem::take(witnessed)
+                std::mem::take(history)
             }
-            None => Witnessed::default(),
+            None => WatchHistory::default(),
         };
         let (uid, siblings) = (pod.uid.clone(), pod.siblings.clone());
         if pod.is_starting() {
-            witnessed.add(&pod);
-            self.pods.insert(uid, Entry { siblings, starting: Some(Box::new(pod)), witnessed });
+            history.add(&pod);
+            self.pods.insert(uid, TrackedPod { siblings, starting: Some(Box::new(pod)), history });
             return;
         }
-        self.pods.insert(uid, Entry { siblings, starting: None, witnessed: Witnessed::default() });
-        let was_seen_starting = was_starting && sight == Sight::Watched;
-        let is_news = was_starting || pod.created >= self.began.floor();
-        if is_news || end_of_start(&pod) >= self.horizon {
-            self.over.push_back(Over {
+        self.pods
+            .insert(uid, TrackedPod { siblings, starting: None, history: WatchHistory::default() });
+        let was_seen_starting = was_starting && delivery == Delivery::Watched;
+        let is_new = was_starting || pod.created >= self.began.floor();
+        if is_new || end_of_start(&pod) >= self.horizon {
+            self.ended.push_back(EndedStart {
                 was_seen_starting,
-                is_news,
-                witnessed,
-                ..Over::seen(pod, now)
+                is_new,
+                history,
+                ..EndedStart::seen(pod, now)
             });
         } else {
             self.events.remove(&pod.uid);
@@ -139,14 +143,14 @@ impl Ledger {
 
     /// Takes from a later state of a deleted pod the exits that came before the deletion.
     fn add_exits(&mut self, mut later: Pod) {
-        let Some(over) = self.over.iter_mut().find(|over| over.pod.uid == later.uid) else {
+        let Some(ended) = self.ended.iter_mut().find(|ended| ended.pod.uid == later.uid) else {
             return;
         };
-        if over.pod.deleted.is_none() || over.pod.ready_since().is_some() {
+        if ended.pod.deleted.is_none() || ended.pod.ready_since().is_some() {
             return;
         }
-        later.remember_attempts(&over.pod);
-        for (known, later) in over.pod.containers.iter_mut().zip(later.containers) {
+        later.remember_attempts(&ended.pod);
+        for (known, later) in ended.pod.containers.iter_mut().zip(later.containers) {
             if later.exit().is_some() && later.started() >= known.started() {
                 *known = later;
             }
@@ -156,9 +160,9 @@ impl Ledger {
     /// Ends the start of a pod that `Ready` will never tell of.
     pub(super) fn conclude(&mut self, uid: &str, now: Time) {
         if let Some(pod) = self.pods.get_mut(uid).and_then(|entry| entry.starting.take()) {
-            let is_news = pod.created >= self.began.floor();
-            if is_news || pod.created >= self.horizon {
-                self.over.push_back(Over { is_news, ..Over::seen(*pod, now) });
+            let is_new = pod.created >= self.began.floor();
+            if is_new || pod.created >= self.horizon {
+                self.ended.push_back(EndedStart { is_new, ..EndedStart::seen(*pod, now) });
             }
         }
     }
@@ -166,7 +170,7 @@ impl Ledger {
     pub(super) fn event_changed(&mut self, change: Change<api::Event>, now: Time) {
         match change {
             Change::InitApply(event) | Change::Apply(event) => {
-                if let Some(event) = Event::new(event) {
+                if let Some(event) = PodEvent::new(event) {
                     self.hold(event, now);
                 }
             }
@@ -176,15 +180,15 @@ impl Ledger {
         }
     }
 
-    fn hold(&mut self, event: Event, now: Time) {
-        let new = || Held { since: now, events: Vec::new() };
+    fn hold(&mut self, event: PodEvent, now: Time) {
+        let new = || HeldEvents { since: now, events: Vec::new() };
         let events = &mut self.events.entry(event.pod_uid.clone()).or_insert_with(new).events;
         match events.iter().position(|held| held.name == event.name) {
             Some(index) => events[index] = event,
             None if events.len() < MAX_EVENTS_OF_A_POD => events.push(event),
             None => {
                 // A long wait for a node must not crowd out what follows it.
-                let is_refusal = |held: &Event| held.reason == "FailedScheduling";
+                let is_refusal = |held: &PodEvent| held.reason == "FailedScheduling";
                 let index = events.iter().rposition(is_refusal).unwrap_or(events.len() - 1);
                 events[index] = event;
             }
@@ -192,8 +196,8 @@ impl Ledger {
     }
 
     /// Drops the events that no start will ask for.
-    pub(super) fn forget_strays(&mut self, now: Time) {
-        let awaited: HashSet<_> = self.over.iter().map(|over| &over.pod.uid).collect();
+    pub(super) fn drop_unclaimed_events(&mut self, now: Time) {
+        let awaited: HashSet<_> = self.ended.iter().map(|ended| &ended.pod.uid).collect();
         self.events.retain(|uid, held| match self.pods.get(uid) {
             _ if awaited.contains(uid) => true,
             Some(entry) => entry.starting.is_some(),
@@ -205,31 +209,31 @@ impl Ledger {
         &mut self,
         now: Time,
         awaits_log: impl Fn(&Pod) -> bool,
-    ) -> Option<Over> {
-        let is_due = |over: &Over| {
-            let waits = || over.pod.ready_since().is_none() && awaits_log(&over.pod);
-            over.due <= now && (over.due + WAIT_FOR_LOGS <= now || !waits())
+    ) -> Option<EndedStart> {
+        let is_due = |ended: &EndedStart| {
+            let waits = || ended.pod.ready_since().is_none() && awaits_log(&ended.pod);
+            ended.due <= now && (ended.due + WAIT_FOR_LOGS <= now || !waits())
         };
-        let due = self.over.iter().position(|over| self.has_listed_events && is_due(over))?;
-        let mut over = self.over.remove(due)?;
-        over.events = self.events.remove(&over.pod.uid).map_or(Vec::new(), |held| held.events);
-        Some(over)
+        let due = self.ended.iter().position(|ended| self.has_listed_events && is_due(ended))?;
+        let mut ended = self.ended.remove(due)?;
+        ended.events = self.events.remove(&ended.pod.uid).map_or(Vec::new(), |held| held.events);
+        Some(ended)
     }
 
     /// The pods that are still starting, without their logs.
-    pub(super) fn starting(&self) -> impl Iterator<Item = Record> {
+    pub(super) fn starting(&self) -> impl Iterator<Item = PodRecord> {
         self.starting_pods().map(|pod| {
             let events = self.events.get(&pod.uid).map_or(Vec::new(), |held| held.events.clone());
-            Record::new(pod.clone(), Ok(events))
+            PodRecord::new(pod.clone(), Ok(events))
         })
     }
 
     /// The pods whose logs are still wanted: those that are starting, and then those that are over.
     pub(super) fn unsettled(&self) -> impl Iterator<Item = &Pod> {
-        self.starting_pods().chain(self.over.iter().map(|over| &over.pod))
+        self.starting_pods().chain(self.ended.iter().map(|ended| &ended.pod))
     }
 
-    /// Those of them that may lose their logs before they are asked for.
+    /// The unsettled pods that may lose their logs before they are asked for.
     pub(super) fn unready(&self) -> impl Iterator<Item = &Pod> {
         self.unsettled().filter(|pod| pod.ready_since().is_none())
     }
@@ -240,26 +244,26 @@ impl Ledger {
 
     pub(super) fn siblings(&self) -> HashSet<&str> {
         let of_pods = self.pods.values().map(|entry| entry.siblings.as_str());
-        of_pods.chain(self.over.iter().map(|over| over.pod.siblings.as_str())).collect()
+        of_pods.chain(self.ended.iter().map(|ended| ended.pod.siblings.as_str())).collect()
     }
 }
 
-impl Over {
+impl EndedStart {
     fn seen(pod: Pod, now: Time) -> Self {
         let is_cut_short = pod.deleted.is_some() && pod.ready_since().is_none();
         Self {
             due: now + if is_cut_short { WAIT_FOR_EXITS } else { WAIT_FOR_EVENTS },
             pod,
-            witnessed: Witnessed::default(),
+            history: WatchHistory::default(),
             events: Vec::new(),
             was_seen_starting: true,
-            is_news: true,
+            is_new: true,
             has_vanished: false,
         }
     }
 }
 
-/// As far as the pod alone tells.
+/// When the start ended, as far as the pod's status tells.
 fn end_of_start(pod: &Pod) -> Time {
     let exits = pod.containers.iter().filter_map(Container::exit).map(|exit| exit.at);
     pod.ready_since().or(pod.deleted).unwrap_or_else(|| exits.fold(pod.created, f64::max))
@@ -289,8 +293,8 @@ mod tests {
             for change in [Change::InitApply(pod("False")), ending, Change::Delete(pod("True"))] {
                 ledger.pod_changed(change, 100.0);
             }
-            let over = ledger.next_due(200.0, |_| false).unwrap();
-            assert_eq!((over.is_news, over.was_seen_starting), (true, was_seen));
+            let ended = ledger.next_due(200.0, |_| false).unwrap();
+            assert_eq!((ended.is_new, ended.was_seen_starting), (true, was_seen));
             assert!(ledger.next_due(200.0, |_| false).is_none() && ledger.pods.is_empty());
         }
     }

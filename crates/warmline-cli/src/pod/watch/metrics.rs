@@ -1,5 +1,5 @@
-//! The `model.pod.start.*` metrics. They are apart from `model.load.*`, so a pod that also runs
-//! under `warmline run` is one start in each.
+//! The `model.pod.start.*` metrics. A pod that also runs under
+//! `warmline run` is one start here, and one in `model.load.*`.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use warmline::__private::report::Load;
 use warmline::__private::timeline::{Outcome, UNATTRIBUTED};
 use warmline::metrics::{self, Declaration, Error, Family, Gauge, Histogram};
 
-use crate::pod::record::{Log, Pod, Record};
+use crate::pod::record::{ContainerLog, Pod, PodRecord};
 use crate::pod::start::{KILLED_ATTEMPT, RESTART, container_seconds};
 
 /// Long enough for any scrape interval.
@@ -21,7 +21,7 @@ const BUCKETS: [f64; 18] = [
 ];
 const PER_START: [&str; 6] = ["model", "outcome", "cache", "trace_id", "namespace", "pod"];
 
-pub(super) struct Metrics {
+pub(super) struct PodMetrics {
     time: Family<Histogram, 3>,
     phase_time: Family<Histogram, 2>,
     elapsed: Family<Gauge, 5>,
@@ -33,19 +33,19 @@ pub(super) struct Metrics {
     recent_failure: Family<Gauge, 4>,
     open: HashSet<[String; 5]>,
     /// The last failure of each pod that is in a crash loop, by its trace id.
-    looping: HashMap<String, Recent>,
-    recent: VecDeque<Recent>,
+    looping: HashMap<String, RecentStart>,
+    recent: VecDeque<RecentStart>,
 }
 
 /// The labels of one start's gauges, which have to be removed again.
-struct Recent {
+struct RecentStart {
     at: Instant,
     labels: [String; 6],
     phases: Vec<String>,
     failed_in: Option<String>,
 }
 
-impl Metrics {
+impl PodMetrics {
     pub(super) fn declare() -> Result<Self, Error> {
         Ok(Self {
             time: histogram(
@@ -101,22 +101,22 @@ impl Metrics {
     }
 
     /// The gauges can be set again by a later watcher, as queries count each `trace_id` once. The
-    /// histograms can't, so they take only what `is_news`.
-    pub(super) fn record(&mut self, pod: &Pod, load: &Load, is_news: bool) {
+    /// histograms can't, so they take only what `is_new`.
+    pub(super) fn record(&mut self, pod: &Pod, load: &Load, is_new: bool) {
         if let Some(failure) = load.trace_id.as_ref().and_then(|id| self.looping.remove(id)) {
             self.remove(&failure);
         }
-        let recent = self.set(pod, load, is_news);
+        let recent = self.set(pod, load, is_new);
         self.recent.push_back(recent);
         self.expire(Instant::now());
     }
 
-    fn set(&self, pod: &Pod, load: &Load, is_news: bool) -> Recent {
+    fn set(&self, pod: &Pod, load: &Load, is_new: bool) -> RecentStart {
         let (model, outcome) = (load.model.as_str(), load.outcome.as_str());
         let trace_id = load.trace_id.as_deref().unwrap_or_default();
         let labels = [model, outcome, &load.cache, trace_id, &pod.namespace, &pod.name];
         let seconds = load.seconds.unwrap_or(0.0);
-        let ended = Log::start_of(load).unwrap_or(pod.created) + seconds;
+        let ended = ContainerLog::start_of(load).unwrap_or(pod.created) + seconds;
         self.recent_end.set(labels, ended);
         let failed_in = load.failure.as_ref().map(|it| it.phase.as_deref().unwrap_or(UNATTRIBUTED));
         if let Some(phase) = failed_in {
@@ -127,13 +127,13 @@ impl Metrics {
         let mut phases = Vec::new();
         if load.doubtful.is_empty() {
             self.recent_time.set(labels, seconds);
-            if is_news {
+            if is_new {
                 self.time.record([model, outcome, &load.cache], seconds);
             }
             for (phase, time) in &load.phase_seconds {
                 let time = time.unwrap_or(0.0);
                 self.recent_phase_time.set([model, phase, trace_id], time);
-                if is_news {
+                if is_new {
                     self.phase_time.record([model, phase], time);
                 }
                 phases.push(phase.clone());
@@ -148,14 +148,14 @@ impl Metrics {
         }
 
         let (labels, failed_in) = (labels.map(String::from), failed_in.map(String::from));
-        Recent { at: Instant::now(), labels, phases, failed_in }
+        RecentStart { at: Instant::now(), labels, phases, failed_in }
     }
 
     /// `starting` has every pod that is still starting.
-    pub(super) fn refresh(&mut self, starting: impl Iterator<Item = (Record, Load)>) {
+    pub(super) fn refresh(&mut self, starting: impl Iterator<Item = (PodRecord, Load)>) {
         let (mut open, mut looping) = (HashSet::new(), HashMap::new());
         let mut restarted = Vec::new();
-        for (Record { pod, now, .. }, load) in starting {
+        for (PodRecord { pod, now, .. }, load) in starting {
             let trace_id = load.trace_id.as_deref().unwrap_or_default();
             let labels = [&load.model, open_phase(&load), trace_id, &pod.namespace, &pod.name];
             self.elapsed.set(labels, (now - pod.created).max(0.0));
@@ -197,7 +197,7 @@ impl Metrics {
         }
     }
 
-    fn remove(&self, recent: &Recent) {
+    fn remove(&self, recent: &RecentStart) {
         let labels = recent.labels.each_ref().map(String::as_str);
         let [model, outcome, _, trace_id, ..] = labels;
         self.recent_time.remove(labels);
@@ -218,7 +218,7 @@ fn without_phase([model, _, trace_id, namespace, pod]: [&str; 5]) -> [&str; 4] {
     [model, trace_id, namespace, pod]
 }
 
-/// It is `server` where the server's log doesn't tell.
+/// The phase that a starting pod is in, or `server` where the server's log doesn't tell.
 fn open_phase(load: &Load) -> &str {
     if load.outcome != Outcome::Incomplete {
         return RESTART;
@@ -262,7 +262,7 @@ mod tests {
     use warmline::testing::Recorder;
 
     use super::*;
-    use crate::pod::start::Start;
+    use crate::pod::start::PodStart;
 
     #[test]
     fn every_gauge_of_a_start_goes_after_ten_minutes_and_the_histogram_stays() {
@@ -278,13 +278,13 @@ mod tests {
             }]},
         });
         let pod: api::Pod = serde_json::from_value(pod).unwrap();
-        let record = Record::new(pod.into(), Ok(Vec::new()));
+        let record = PodRecord::new(pod.into(), Ok(Vec::new()));
         let recorder = Recorder::new();
         let gauges = || recorder.scrape().lines().filter(|line| line.contains("trace_id=")).count();
 
-        let mut metrics = Metrics::declare().unwrap();
+        let mut metrics = PodMetrics::declare().unwrap();
         let before = Instant::now();
-        metrics.record(&record.pod, &Start::of(&record).load, true);
+        metrics.record(&record.pod, &PodStart::of(&record).load, true);
         metrics.expire(before + RECENT_FOR - Duration::from_secs(1));
         assert_eq!(gauges(), 5, "{}", recorder.scrape());
         metrics.expire(Instant::now() + RECENT_FOR);

@@ -19,50 +19,51 @@ use warmline::__private::console::warn;
 use warmline::__private::render::waterfall;
 use warmline::__private::report::Report;
 
-use self::follow::Follower;
+use self::follow::PodLogFollower;
 use self::ledger::Ledger;
-use self::metrics::Metrics;
+use self::metrics::PodMetrics;
 use self::settle::{Settled, settle};
 use self::traces::Traces;
-use super::cluster::{Cluster, PAGE, Selection};
+use super::cluster::{Cluster, PAGE, PodSelector};
 use super::log_reader::LogReader;
 use super::names::ModelNames;
-use super::output::Output;
-use super::record::{self, Record};
-use super::start::Start;
-use crate::report::Format;
+use super::output::PodFormat;
+use super::record::{self, PodRecord};
+use super::start::PodStart;
+use crate::report::ReportFormat;
 use crate::{Failure, print};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:9464";
-/// Each may hold a log of several MiB.
+/// Each pod may hold a log of several MiB.
 const PODS_AT_ONCE: usize = 4;
 const TICK: Duration = Duration::from_millis(250);
 const REFRESH: Duration = Duration::from_secs(2);
 /// A batch pod whose log shows no load after this many seconds is taken to have none.
 const BATCH_LOADS_WITHIN: f64 = 120.0;
 
-pub(super) struct Options {
-    pub(super) output: Output,
+pub(super) struct WatchOptions {
+    pub(super) output: PodFormat,
     pub(super) listen: Option<String>,
     pub(super) since: Duration,
-    /// Without it, traces are sent only if the environment says where to.
+    /// Without `--export`, traces are sent only if the environment says where to.
     pub(super) must_export: bool,
 }
 
 /// Where a start goes once it is over.
 struct Sinks {
-    format: Format,
+    format: ReportFormat,
     names: ModelNames,
-    metrics: Metrics,
+    metrics: PodMetrics,
     traces: Option<Traces>,
 }
 
 pub(super) async fn run(
     reader: LogReader,
-    selection: Selection,
-    options: Options,
+    selection: PodSelector,
+    options: WatchOptions,
 ) -> Result<(), Failure> {
-    let Output::Report(format @ (Format::Text | Format::Json)) = options.output else {
+    let PodFormat::Report(format @ (ReportFormat::Text | ReportFormat::Json)) = options.output
+    else {
         return Err(Failure::Unusable("--watch prints text or json".into()));
     };
     let cluster = &reader.cluster;
@@ -72,7 +73,7 @@ pub(super) async fn run(
     let mut sinks = Sinks {
         format,
         names: ModelNames::default(),
-        metrics: Metrics::declare().map_err(|error| Failure::Unusable(error.to_string()))?,
+        metrics: PodMetrics::declare().map_err(|error| Failure::Unusable(error.to_string()))?,
         traces: Traces::start(options.must_export)?,
     };
 
@@ -86,7 +87,7 @@ pub(super) async fn run(
     let mut pods = pin!(watcher(cluster.api::<api::Pod>(), selected).default_backoff());
     let mut events = pin!(watcher(cluster.api::<api::Event>(), of_pods).default_backoff());
     let mut ledger = Ledger::new(record::now(), options.since);
-    let mut follower = Follower::new(&reader);
+    let mut follower = PodLogFollower::new(&reader);
     let mut settling = FuturesUnordered::new();
     let (mut tick, mut refresh) = (tokio::time::interval(TICK), tokio::time::interval(REFRESH));
     warn(format!("watching the pods {}", cluster.scope()));
@@ -101,14 +102,14 @@ pub(super) async fn run(
                         follower.follow(ledger.unready(), record::now());
                     }
                 }
-                Err(error) => complain(cluster, "pods", &error),
+                Err(error) => warn_of_broken_watch(cluster, "pods", &error),
             },
             Some(change) = events.next() => match change {
                 Ok(change) => ledger.event_changed(change, record::now()),
-                Err(error) => complain(cluster, "events", &error),
+                Err(error) => warn_of_broken_watch(cluster, "events", &error),
             },
             Some(settled) = settling.next() => sinks.publish(settled)?,
-            Some(piece) = follower.next() => follower.add(piece, record::now()),
+            Some(chunk) = follower.next() => follower.add(chunk, record::now()),
             _ = tick.tick() => follower.follow(ledger.unready(), record::now()),
             _ = refresh.tick() => {
                 follower.keep_only(ledger.unsettled());
@@ -128,19 +129,19 @@ pub(super) async fn run(
 }
 
 impl Sinks {
-    fn publish(&mut self, Settled { pod, mut start, is_news }: Settled) -> Result<(), Failure> {
+    fn publish(&mut self, Settled { pod, mut start, is_new }: Settled) -> Result<(), Failure> {
         self.names.learn(&pod, &start);
         // An earlier watcher may have counted its real start.
-        if (start.was_ready_before && !is_news) || !start.is_of_a_model() {
+        if (start.was_ready_before && !is_new) || !start.is_of_a_model() {
             return Ok(());
         }
         self.names.fill_in(&pod, &mut start);
-        self.metrics.record(&pod, &start.load, is_news);
+        self.metrics.record(&pod, &start.load, is_new);
         if let Some(traces) = &self.traces {
             traces.send(start.unexported());
         }
         let text = match self.format {
-            Format::Json => {
+            ReportFormat::Json => {
                 serde_json::to_string(&Report::of(vec![start.load])).unwrap_or_default()
             }
             _ => waterfall(&start.load.to_timeline(), Duration::ZERO),
@@ -148,18 +149,23 @@ impl Sinks {
         print(&(text + "\n"))
     }
 
-    fn refresh(&mut self, ledger: &mut Ledger, follower: &Follower<'_>, server: Option<&str>) {
-        ledger.forget_strays(record::now());
+    fn refresh(
+        &mut self,
+        ledger: &mut Ledger,
+        follower: &PodLogFollower<'_>,
+        server: Option<&str>,
+    ) {
+        ledger.drop_unclaimed_events(record::now());
         self.names.keep_only(&ledger.siblings());
         let mut started_batches = Vec::new();
-        let open = ledger.starting().filter_map(|mut record: Record| {
+        let open = ledger.starting().filter_map(|mut record: PodRecord| {
             (record.logs, record.named_server) =
                 (follower.logs(&record.pod), server.map(Into::into));
             if record.pod.is_batch && has_started(&record) {
                 started_batches.push(record.pod.uid);
                 return None;
             }
-            let mut start = Start::of(&record);
+            let mut start = PodStart::of(&record);
             self.names.learn(&record.pod, &start);
             self.names.fill_in(&record.pod, &mut start);
             start.is_of_a_model().then_some((record, start.load))
@@ -170,7 +176,7 @@ impl Sinks {
 }
 
 /// For a batch pod: whether its model is loaded, or it seems to load none.
-fn has_started(record: &Record) -> bool {
+fn has_started(record: &PodRecord) -> bool {
     let Some(server) = record.server().filter(|server| server.exit().is_none()) else {
         return false;
     };
@@ -181,7 +187,7 @@ fn has_started(record: &Record) -> bool {
 }
 
 /// Later failures are waited out, but at the start they are most likely a mistake.
-async fn check_access(cluster: &Cluster, selection: &Selection) -> Result<(), Failure> {
+async fn check_access(cluster: &Cluster, selection: &PodSelector) -> Result<(), Failure> {
     let one = ListParams::default().limit(1);
     let selected = ListParams { label_selector: selection.labels.clone(), ..one.clone() };
     cluster.ask(cluster.api::<api::Pod>().list_metadata(&selected)).await?;
@@ -197,7 +203,7 @@ fn telemetry(listen: Option<String>) -> Result<warmline::Telemetry, Failure> {
     builder.listen(listen).build().map_err(|error| Failure::Unusable(error.to_string()))
 }
 
-fn complain(cluster: &Cluster, what: &str, error: &watcher::Error) {
+fn warn_of_broken_watch(cluster: &Cluster, what: &str, error: &watcher::Error) {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     let cause = match error {
         // The API server has forgotten our place, and the watcher lists everything again.

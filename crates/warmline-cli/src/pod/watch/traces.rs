@@ -16,7 +16,7 @@ const BATCH: usize = 200;
 /// Pods tend to start together.
 const GATHER_FOR: Duration = Duration::from_millis(500);
 /// How long a Collector that is busy or away is waited for.
-const PATIENCE: Duration = Duration::from_secs(300);
+const RETRY_FOR: Duration = Duration::from_secs(300);
 const LAST_TRACES_WITHIN: Duration = Duration::from_secs(2);
 
 pub(super) struct Traces {
@@ -62,7 +62,7 @@ fn deliver(waiting: &Receiver<Timeline>) {
         std::thread::sleep(GATHER_FOR);
         let mut batch = vec![first];
         batch.extend(waiting.try_iter().take(BATCH - 1));
-        if let Err(lost) = export_traces_patiently(&batch, PATIENCE) {
+        if let Err(lost) = export_traces_patiently(&batch, RETRY_FOR) {
             count_loss(Reason::SpanExportFailed, lost.spans, &lost.why);
         }
     }

@@ -22,7 +22,7 @@ fn each_death_has_its_cause() {
     let mut secretive = container("server", "crash \"ValueError: $1 is not $THE_NAME\"");
     secretive["args"] = json!(["sh", "the-argument"]);
     secretive["env"] = json!([{"name": "THE_NAME", "value": "the-variable"}]);
-    // Its first attempt is long enough to be doubted even if a busy kubelet drops `lastState`.
+    // The first attempt is long enough to be doubted even if a busy kubelet drops `lastState`.
     let mut recovers = container(
         "server",
         "echo hello; httpd -p 8000; [ -e /it/ran ] && sleep inf; touch /it/ran; sleep 55; exit 1",

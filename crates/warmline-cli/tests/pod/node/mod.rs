@@ -1,8 +1,8 @@
 //! The tier `kubelet`: pods that really run, on the node of `scripts/node test`.
 
 mod access;
+mod delays;
 mod failures;
-mod holdups;
 mod injected;
 mod watch;
 mod workloads;

@@ -55,7 +55,7 @@ impl<'a> Pod<'a> {
         self.created + SignedDuration::from_secs(seconds)
     }
 
-    /// Starts its container at 2, with this log. It is ready since `ready`, or has never been.
+    /// Starts the container at 2, with this log. The pod is ready since `ready`, or has never been.
     pub(super) fn runs(&self, log: &str, ready: Option<i64>) {
         std::fs::write(self.log_file(), log).unwrap();
         self.event(1, "Pulled", "Container image \"it\" already present on machine");

@@ -78,7 +78,7 @@ fn five_hundred_starts_count_once_across_restarts_of_the_watcher_and_the_api_ser
     let vanishing = Pod::create(plane, "vanishing").trace_id();
     assert_shows(&prometheus, "Pods by phase", "phase", &[("pod_setup", 1.0)]);
     all.extend(start_pods(plane, 350..400));
-    // It sleeps through the outage, and through what follows it.
+    // The watcher is stopped during the outage, and during what follows it.
     second.signal("STOP");
     plane.kill_api_server();
     plane.start_api_server();
@@ -111,7 +111,6 @@ fn five_hundred_starts_count_once_across_restarts_of_the_watcher_and_the_api_ser
     let observed = scrape.sum("model_pod_start_time_seconds_count", &[("outcome", "ok")]).unwrap();
     assert!((225.0..=315.0).contains(&observed), "{observed}");
     soon("every trace", || {
-        std::thread::sleep(std::time::Duration::from_secs(1));
         let traces: BTreeSet<_> = collector.spans().into_iter().map(|span| span.trace_id).collect();
         traces.iter().eq(&all).then_some(())
     });

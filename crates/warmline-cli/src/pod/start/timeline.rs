@@ -8,14 +8,14 @@ use warmline::__private::timeline::{
     Attribute, Attributes, Ending, Event, HINT, Outcome, Part, Span, Stall, Timeline,
 };
 
-use super::End;
+use super::StartEnd;
 use crate::pod::record::{ROUNDING, Time};
 use crate::report_lines::digest;
 
 const ROOT_SPAN: &str = "model.pod.start";
 
 #[derive(Clone, Debug)]
-pub(super) struct Step {
+pub(super) struct PodStep {
     name: String,
     phase: String,
     parent: Option<usize>,
@@ -23,11 +23,11 @@ pub(super) struct Step {
     pub(super) to: Time,
     ending: Ending,
     pub(super) attributes: Attributes,
-    /// Whether `warmline run` has sent it to the pod's trace itself.
+    /// Whether `warmline run` has sent this step to the pod's trace itself.
     pub(super) is_exported: bool,
 }
 
-impl Step {
+impl PodStep {
     pub(super) fn new(name: impl Into<String>, phase: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -65,21 +65,21 @@ impl Step {
 }
 
 #[derive(Debug)]
-pub(super) struct Sketch {
+pub(super) struct TimelineBuilder {
     ids: Ids,
     origin: Time,
     /// How far the steps have got. It never goes back, whatever two clocks say.
     cursor: Time,
-    steps: Vec<Step>,
+    steps: Vec<PodStep>,
     notes: Vec<String>,
     pub(super) doubts: Vec<String>,
     /// The attributes of the root span.
     pub(super) facts: Attributes,
-    /// Where `warmline run` saw the server stand still. These count from the origin.
+    /// Where `warmline run` saw the server stand still, counted from the origin.
     stalls: Vec<Stall>,
 }
 
-impl Sketch {
+impl TimelineBuilder {
     pub(super) fn new(ids: Ids, origin: Time) -> Self {
         Self {
             ids,
@@ -121,22 +121,22 @@ impl Sketch {
     }
 
     /// Adds a step that begins where the last one ended, and returns its index.
-    pub(super) fn then(&mut self, step: Step) -> usize {
+    pub(super) fn then(&mut self, step: PodStep) -> usize {
         let from = self.cursor;
         self.skip_to(step.to);
         self.add(None, step.since(from))
     }
 
     /// As [`then`](Self::then), for a step that is not worth a row if it took no time.
-    pub(super) fn then_if_long(&mut self, step: Step) {
+    pub(super) fn then_if_long(&mut self, step: PodStep) {
         if step.to > self.cursor {
             self.then(step);
         }
     }
 
     /// Adds a step at its own times, and returns its index.
-    pub(super) fn add(&mut self, parent: Option<usize>, step: Step) -> usize {
-        self.steps.push(Step { parent, ..step });
+    pub(super) fn add(&mut self, parent: Option<usize>, step: PodStep) -> usize {
+        self.steps.push(PodStep { parent, ..step });
         self.steps.len() - 1
     }
 
@@ -159,7 +159,7 @@ impl Sketch {
 
     /// Returns the load, and the ids of those of its spans that are exported already. All ids come
     /// from the pod's uid, so that whoever reads a start, whenever, makes one trace.
-    pub(super) fn finish(self, model: &str, end: End) -> (Load, Vec<String>) {
+    pub(super) fn finish(self, model: &str, end: StartEnd) -> (Load, Vec<String>) {
         let Ids { trace: trace_id, span: root_id } = self.ids;
         let root = Span::new(root_id, ROOT_SPAN, Duration::ZERO);
         let started_at = SystemTime::UNIX_EPOCH + duration(self.origin);
@@ -202,7 +202,7 @@ impl Sketch {
     }
 }
 
-/// In whole milliseconds, which is how well a log's load is dated. It is never negative.
+/// Rounds to whole milliseconds, which is how well a log's load is dated, and to no less than 0.
 fn duration(seconds: f64) -> Duration {
     Duration::from_millis((seconds * 1e3).round() as u64)
 }

@@ -1,7 +1,7 @@
 //! What kept a pod from being ready once its server was. Kubernetes dates only the whole pod's
 //! readiness, so the failures of each container's probes must tell.
 
-use crate::pod::record::{Container, Event, ROUNDING, Record, Role, Time};
+use crate::pod::record::{Container, ContainerRole, PodEvent, PodRecord, ROUNDING, Time};
 
 /// The kubelet sends this many warnings about a pod, and then one in each [`THROTTLED_FOR`].
 const WARNINGS_AT_ONCE: i32 = 25;
@@ -10,7 +10,7 @@ const THROTTLED_FOR: f64 = 300.0;
 pub(super) const STATUS_LAG: f64 = 2.0 * ROUNDING;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Holdup<'a> {
+pub(super) enum ReadyDelay<'a> {
     /// Another container had not passed its probes.
     Container(&'a Container),
     /// The kubelet probes nothing until this container's hook has returned.
@@ -19,17 +19,17 @@ pub(super) enum Holdup<'a> {
     FailingProbe,
 }
 
-impl<'a> Holdup<'a> {
+impl<'a> ReadyDelay<'a> {
     /// The server said that it was ready at `answered`, and all containers were at `noticed`.
     pub(super) fn of(
-        record: &'a Record,
+        record: &'a PodRecord,
         server: &Container,
         answered: Time,
         noticed: Time,
     ) -> Option<Self> {
-        let lasting = || record.pod.containers.iter().filter(|it| it.role != Role::Init);
+        let lasting = || record.pod.containers.iter().filter(|it| it.role != ContainerRole::Init);
         let others = || lasting().filter(|it| it.name != server.name);
-        let last_unready = &record.witnessed.last_unready;
+        let last_unready = &record.history.last_unready;
         if !last_unready.contains(&server.name)
             && let Some(other) = others().find(|it| last_unready.contains(&it.name))
         {
@@ -73,9 +73,9 @@ impl<'a> Holdup<'a> {
 }
 
 /// When a probe of this container was last seen to fail, if it had failed at every try until then.
-fn failing_until(record: &Record, container: &Container) -> Option<Time> {
+fn failing_until(record: &PodRecord, container: &Container) -> Option<Time> {
     let started = container.started()?;
-    let is_of_readiness = |event: &&Event| !event.message.starts_with("Liveness");
+    let is_of_readiness = |event: &&PodEvent| !event.message.starts_with("Liveness");
     let failures = record.events_of(container, &["Unhealthy"]).filter(is_of_readiness);
     let failures: Vec<_> = failures.filter(|event| event.last >= started).collect();
     let last = failures.iter().map(|event| event.last).reduce(f64::max)?;
@@ -84,7 +84,7 @@ fn failing_until(record: &Record, container: &Container) -> Option<Time> {
     (last <= container.noticed_by(started) + (tries + 1.0) * pace + ROUNDING).then_some(last)
 }
 
-fn is_throttled(record: &Record) -> bool {
+fn is_throttled(record: &PodRecord) -> bool {
     let warnings = record.events(&["Unhealthy", "BackOff", "Failed", "FailedMount"]);
     warnings.map(|event| event.count).fold(0, i32::saturating_add) >= WARNINGS_AT_ONCE - 1
 }

@@ -25,7 +25,7 @@ fn assert_held_in(load: &Load, phase: &str) {
 #[test]
 #[ignore = "needs kubelet, tools"]
 fn another_container_a_hook_a_probe_a_gate_or_a_volume() {
-    let namespace = Namespace::new("holdups");
+    let namespace = Namespace::new("delays");
     let switch = Switch::off();
     // On a busy node, running a probe's command takes seconds.
     let marker = |name| json!({"exec": {"command": ["test", "-e", name]}, "periodSeconds": 4, "timeoutSeconds": 15});
