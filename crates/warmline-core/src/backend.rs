@@ -45,12 +45,12 @@ pub fn global() -> Option<&'static Arc<dyn Backend>> {
 
 /// Whether any test recorder exists.
 #[inline]
-pub fn may_be_scoped() -> bool {
+pub(crate) fn may_be_scoped() -> bool {
     cfg!(feature = "testing") && SCOPED.load(Relaxed) > 0
 }
 
 /// The backend of the test recorder that is in scope, if there is one.
-pub fn scoped() -> Option<Arc<dyn Backend>> {
+pub(crate) fn scoped() -> Option<Arc<dyn Backend>> {
     if !may_be_scoped() {
         return None;
     }

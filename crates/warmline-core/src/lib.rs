@@ -85,7 +85,7 @@ pub mod __macro {
     pub use {tracing, tracing_core};
 
     pub use crate::__startup_site as startup_site;
-    pub use crate::instrument::{Call, Scope, Site, Timing, probe};
+    pub use crate::instrument::{Call, Site, Timing, probe};
     pub use crate::secrets::redacted;
     pub use crate::spans::Parent;
 }

@@ -34,7 +34,7 @@ pub fn with_causes(error: &dyn Error) -> String {
 
 /// As [`with_causes`], for an error that is only `Display`. The alternate form of anyhow's has its
 /// causes.
-pub fn in_full(error: &dyn Display) -> String {
+pub(crate) fn in_full(error: &dyn Display) -> String {
     let mut text = format!("{error:#}");
     // A wrapper that quotes its cause makes the text end in `X: X`.
     while let Some(end) = repeated_tail(&text) {

@@ -141,8 +141,11 @@ impl Expansion<'_> {
         let private = &self.private;
         let with_reason = self.is_start_up() || self.options.err.is_some();
         quote!({
-            use #private::probe::*;
-            (&&&&&Probe(#result)).__warmline_ending(#with_reason)
+            use #private::probe::{
+                DebugResult as _, DisplayResult as _, ErrorResult as _, NotAResult as _,
+                OtherResult as _,
+            };
+            (&&&&&#private::probe::Probe(#result)).__warmline_ending(#with_reason)
         })
     }
 

@@ -89,16 +89,31 @@ pub use warmline_core::{Guard, annotate, instrument, load, phase, progress, read
 /// All that the `warmline` command uses beyond the API. It is outside the API's promise.
 #[doc(hidden)]
 pub mod __private {
-    pub use warmline_core::{console, drops, ids, sync, text, timeline, tracker};
-    pub use warmline_declarations as declarations;
-
     pub mod cache {
         pub use crate::cache::Cache;
     }
+    pub mod console {
+        pub use warmline_core::console::{flush, print, warn};
+    }
+    pub mod declarations {
+        pub use warmline_declarations::{
+            Declaration, Declarations, Fields, HOSTNAME, Kind, Loaded, Node, Place, Problem,
+            Section, Walk, read_file,
+        };
+        pub mod units {
+            pub use warmline_declarations::units::{UNKNOWN, bytes_in_log, sizes};
+        }
+    }
+    pub mod drops {
+        pub use warmline_core::drops::{Drops, Reason};
+    }
     pub mod export {
         pub use crate::export::{
-            Undelivered, export_traces, export_traces_patiently, traces_have_a_destination,
+            export_traces, export_traces_patiently, traces_have_a_destination,
         };
+    }
+    pub mod ids {
+        pub use warmline_core::ids::{Ids, SpanId, new_span_id};
     }
     pub mod inputs {
         pub use crate::inputs::Inputs;
@@ -120,8 +135,35 @@ pub mod __private {
     pub mod store {
         pub use warmline_core::store::{Binding, Error, Registry, Series, position};
     }
+    pub mod sync {
+        pub use warmline_core::sync::lock;
+    }
+    pub mod text {
+        pub use warmline_core::text::{one_line, shorten, without_escapes};
+    }
+    pub mod timeline {
+        pub use warmline_core::timeline::{
+            Attribute, Attributes, BOOT, CODE_FILE, CODE_FUNCTION, CODE_LINE, CONTAINER_START,
+            CRITICAL, Ending, Event, FIRST_REQUEST, Frame, HINT, HINT_SAVES, Intervals, LOAD_SPAN,
+            MAX_SPANS, MAX_TEXT_BYTES, MISSED_MARKER, MOSTLY_IN, OTHER, Outcome, PROCESS_PID,
+            PROCESS_TITLE, Part, ProcessState, Progress, RANK, RELOAD, ROOT, SAMPLED, SERVER, Span,
+            SpanIndex, Stall, THREAD_ID, Timeline, Times, UNATTRIBUTED, VERSION, WAITS_ON,
+            Whereabouts, kept, kept_name, short_path,
+        };
+        pub mod evidence {
+            pub use warmline_core::timeline::evidence::{
+                CPU_SECONDS, FILESYSTEM, QUEUED_SECONDS, READING_SECONDS, THROTTLED_SECONDS, Usage,
+                WeightFile, is_remote, seconds,
+            };
+        }
+    }
     pub mod torchserve {
-        pub use crate::torchserve::metric_line;
+        pub mod metric_line {
+            pub use crate::torchserve::metric_line::{Header, Split, number, split};
+        }
+    }
+    pub mod tracker {
+        pub use warmline_core::tracker::{Inference, Key, LoadId, LoadView, NewLoad, Tracker};
     }
     pub mod usage {
         pub use warmline_core::usage::{Cgroup, MemoryLimit};

@@ -5,5 +5,5 @@ pub mod probe;
 mod returned;
 mod timing;
 
-pub use call::{Call, Scope};
+pub use call::Call;
 pub use timing::{Site, Timing};

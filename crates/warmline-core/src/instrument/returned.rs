@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::{Call, Scope};
+use super::call::{Call, Scope};
 use crate::timeline::{Ending, Outcome};
 
 /// Derives the call's ending from a value. Only the macro's expansion knows whether the value is a

@@ -6,9 +6,9 @@ use std::fmt;
 use super::{MAX_TEXT_BYTES, kept};
 use crate::secrets::names_a_secret;
 
-pub const MAX_ATTRIBUTES: usize = 128;
+pub(crate) const MAX_ATTRIBUTES: usize = 128;
 /// The attribute that counts those for which a span had no room.
-pub const DROPPED_ATTRIBUTES: &str = "dropped_attributes";
+pub(crate) const DROPPED_ATTRIBUTES: &str = "dropped_attributes";
 
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

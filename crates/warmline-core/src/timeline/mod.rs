@@ -18,7 +18,8 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 pub use accounting::{Failure, PhaseTime};
-pub use attributes::{Attribute, Attributes, DROPPED_ATTRIBUTES, MAX_ATTRIBUTES};
+pub use attributes::{Attribute, Attributes};
+pub(crate) use attributes::{DROPPED_ATTRIBUTES, MAX_ATTRIBUTES};
 pub use critical::CriticalPath;
 pub use event::{Change, Event, Part, Refusal};
 pub use intervals::Intervals;

@@ -22,9 +22,11 @@ use std::time::Instant;
 pub use begin::NewLoad;
 pub use inference::Inference;
 pub use log_events::LogEvents;
-pub use measuring::SAMPLER;
-pub use observer::{LoadView, Observer, is_in_an_observer};
-pub use readiness::PART_OF;
+#[cfg(all(feature = "evidence", target_os = "linux"))]
+pub(crate) use measuring::SAMPLER;
+pub(crate) use observer::is_in_an_observer;
+pub use observer::{LoadView, Observer};
+pub(crate) use readiness::PART_OF;
 pub use transfer::HandOff;
 
 use self::begin::BootTimes;

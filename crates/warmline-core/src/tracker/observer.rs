@@ -58,7 +58,7 @@ impl Drop for ObserverScope {
 
 /// Whether this thread is running an observer. An observer may call the program's span processor,
 /// which would deadlock on the tracker if it began a phase or annotated one.
-pub fn is_in_an_observer() -> bool {
+pub(crate) fn is_in_an_observer() -> bool {
     IS_IN_OBSERVER.get()
 }
 

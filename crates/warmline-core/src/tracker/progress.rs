@@ -8,7 +8,7 @@ use crate::timeline::{Attribute, Attributes};
 pub const BYTES_DONE: &str = "bytes_done";
 pub const BYTES_EXPECTED: &str = "bytes_expected";
 /// How far into the load [`BYTES_DONE`] last changed, which tells a stalled phase from a slow one.
-pub const LAST_PROGRESS: &str = "last_progress_seconds";
+pub(crate) const LAST_PROGRESS: &str = "last_progress_seconds";
 
 impl Tracker {
     pub fn progress(&self, key: Key, done: u64, expected: Option<u64>) {

@@ -7,7 +7,7 @@ use crate::sync::lock;
 use crate::timeline::{Outcome, Timeline, kept_name};
 
 /// The attribute of a load that began inside another, such as an adapter's: that other's model.
-pub const PART_OF: &str = "part_of";
+pub(crate) const PART_OF: &str = "part_of";
 
 #[derive(Default)]
 pub(super) struct Readiness {

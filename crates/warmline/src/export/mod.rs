@@ -25,4 +25,4 @@ mod span_data;
 pub(crate) mod spans;
 pub(crate) mod wakeups;
 
-pub use replay::{Undelivered, export_traces, export_traces_patiently, traces_have_a_destination};
+pub use replay::{export_traces, export_traces_patiently, traces_have_a_destination};

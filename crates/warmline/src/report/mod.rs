@@ -45,11 +45,11 @@ pub struct Load {
     #[serde(default, deserialize_with = "read_back::seconds")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unexplained_seconds: Option<f64>,
-    /// Whether the real time may be longer. Earlier releases did not write this key, so ask
-    /// [`Load::is_lower_bound`].
+    /// The real time may be longer.
+    /// Earlier releases did not write it, so ask [`Load::is_lower_bound`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     lower_bound: bool,
-    /// `None` if the load is `ok`.
+    /// Unless the load is `ok`.
     pub failure: Option<Failure>,
     #[serde(default)]
     pub notes: Vec<String>,

@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "public only for the `warmline` command")]
 
 mod meters;
-pub mod metric_line;
+pub(crate) mod metric_line;
 mod metric_log;
 mod mode;
 mod properties;

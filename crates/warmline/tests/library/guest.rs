@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use end_to_end::{Collector, Running, eventually, program, tools};
+use end_to_end::{Collector, Running, eventually, program, repository, tools};
 use serde_json::Value;
 use tracing::level_filters::LevelFilter;
 use tracing_log::log;
@@ -294,6 +294,21 @@ fn shutdown_from_another_thread_sends_the_trace_of_a_load_that_is_stuck() {
     let root = spans.iter().find(|span| span.name == "model.load").unwrap();
     assert_eq!(root.error.as_deref(), Some("the program shut down"));
     assert_eq!(root.attributes["failure.phase"], "download");
+}
+
+#[test]
+fn the_cores_example_prints_the_rows_that_the_manual_shows() {
+    let mut program = program(|| {
+        crate::core_example::main().unwrap();
+        crate::until_killed();
+    });
+    let mut running = Running::start(program.current_dir(repository("")));
+    let is_whole = |printed: &String| printed.contains("unattributed");
+    let printed = running.until("the waterfall", |it| Some(it.stderr()).filter(is_whole));
+    let page = std::fs::read_to_string(repository("docs/existing-server.md")).unwrap();
+    for words in ["vocabulary ready in ", "\n  boot ", "\n  read ", "\n  convert "] {
+        assert!(printed.contains(words) && page.contains(words), "{words} in {printed}");
+    }
 }
 
 #[test]

@@ -2,6 +2,8 @@
 #![allow(clippy::disallowed_methods)]
 
 mod backends;
+#[path = "../../../warmline-core/examples/steps.rs"]
+mod core_example;
 mod declarations;
 mod exemplars;
 mod export;

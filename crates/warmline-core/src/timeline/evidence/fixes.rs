@@ -15,7 +15,7 @@ const CROWDED: &str = "other work on the machine kept the start queued for a CPU
                        cost money while they are idle";
 
 #[derive(Debug)]
-pub struct Fix {
+pub(crate) struct Fix {
     text: String,
     saves: f64,
 }
@@ -30,17 +30,17 @@ impl Fix {
     }
 
     /// Whether `hint` came from [`for_cpu`].
-    pub fn is_for_cpu(hint: &str) -> bool {
+    pub(crate) fn is_for_cpu(hint: &str) -> bool {
         hint.starts_with(LIMITED) || hint == CROWDED
     }
 
     /// A wait for a CPU is spread over the whole start, so other fixes take their share of it away.
-    pub fn after_others(self, their_saving: f64, total: Duration) -> Self {
+    pub(crate) fn after_others(self, their_saving: f64, total: Duration) -> Self {
         let remaining_share = (1.0 - their_saving / total.as_secs_f64()).max(0.0);
         Self { saves: self.saves * remaining_share, ..self }
     }
 
-    pub fn into_attributes(self) -> Attributes {
+    pub(crate) fn into_attributes(self) -> Attributes {
         let mut facts = Attributes::default();
         facts.set(HINT, Attribute::Text(self.text));
         facts.set(HINT_SAVES, Attribute::Float((self.saves * 10.0).round() / 10.0));
@@ -49,7 +49,7 @@ impl Fix {
 }
 
 /// The fix for a load of length `total` that was short of CPU. `cores` is how many it may run on.
-pub fn for_cpu(used: Used, total: Duration, cores: impl FnOnce() -> usize) -> Option<Fix> {
+pub(crate) fn for_cpu(used: Used, total: Duration, cores: impl FnOnce() -> usize) -> Option<Fix> {
     let used = settled(used, total.as_secs_f64(), &Attributes::default());
     if let Some(quota) = used.quota {
         if used.throttled > used.queued / 2.0 {
@@ -70,7 +70,7 @@ pub fn for_cpu(used: Used, total: Duration, cores: impl FnOnce() -> usize) -> Op
 
 /// The fix for a load that waited for weights on a remote mount, given what it `used` since it
 /// opened the first file.
-pub fn for_mount(used: Used, files: &[WeightFile], total: Duration) -> Option<Fix> {
+pub(crate) fn for_mount(used: Used, files: &[WeightFile], total: Duration) -> Option<Fix> {
     let WeightFile { filesystem, mount, .. } = files.iter().max_by_key(|file| file.bytes)?;
     if !is_remote(filesystem) {
         return None;

@@ -66,8 +66,8 @@ impl Usage {
 
 /// What was used in a stretch of time, in seconds and bytes. Stretches can be cut and added up.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Used {
-    pub cpu: f64,
+pub(crate) struct Used {
+    pub(crate) cpu: f64,
     /// The part of `cpu` from threads that lived until a reading, so that their queueing is known.
     pub(super) seen_cpu: f64,
     pub(super) disk_read_bytes: Option<f64>,
@@ -94,7 +94,7 @@ pub struct Used {
 }
 
 impl Used {
-    pub fn between(before: &Usage, after: &Usage, wall: Duration) -> Self {
+    pub(crate) fn between(before: &Usage, after: &Usage, wall: Duration) -> Self {
         let bytes = |now: Option<u64>, then: Option<u64>| Some(now?.saturating_sub(then?) as f64);
         let resident = after.resident_bytes.zip(before.resident_bytes);
         let traffic = Traffic::between(before, after);
@@ -168,12 +168,12 @@ impl Used {
     }
 
     /// Whether a stretch of `length` took in a file of this size, or waited for some file.
-    pub fn may_have_loaded(&self, bytes: u64, length: Duration) -> bool {
+    pub(crate) fn may_have_loaded(&self, bytes: u64, length: Duration) -> bool {
         self.taken_in() >= bytes as f64 / 2.0 || self.reading > length.as_secs_f64() / 10.0
     }
 
     /// Adds a share of `other`.
-    pub fn add(&mut self, other: &Self, share: f64) {
+    pub(crate) fn add(&mut self, other: &Self, share: f64) {
         for (sum, part) in [
             (&mut self.cpu, other.cpu),
             (&mut self.seen_cpu, other.seen_cpu),

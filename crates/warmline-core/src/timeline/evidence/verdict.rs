@@ -24,7 +24,7 @@ pub struct WeightFile {
 
 /// The figures of a stretch of `length`. With `is_judged`, also what follows from them, from the
 /// step's `phase` and from the facts that it has `stated`.
-pub fn describe(
+pub(crate) fn describe(
     used: Used,
     length: Duration,
     phase: &str,
@@ -137,7 +137,7 @@ fn is_from_page_cache(used: &Used, wall: f64, phase: &str, stated: &Attributes) 
         && used.reading < wall / 10.0
 }
 
-pub fn describe_weights(files: &[WeightFile]) -> Attributes {
+pub(crate) fn describe_weights(files: &[WeightFile]) -> Attributes {
     let mut facts = Attributes::default();
     if let Some(largest) = files.iter().max_by_key(|file| file.bytes) {
         let bytes: u64 = files.iter().map(|file| file.bytes).sum();
@@ -150,14 +150,14 @@ pub fn describe_weights(files: &[WeightFile]) -> Attributes {
 }
 
 /// Whether the phase's data came from a disk, and not from the page cache.
-pub fn read_from_disk(facts: &Attributes) -> bool {
+pub(crate) fn read_from_disk(facts: &Attributes) -> bool {
     let bytes = facts.number("bytes").or(facts.number(WEIGHT_BYTES));
     facts.number(DISK_READ_BYTES) >= Some(NOISE_BYTES.max(bytes.unwrap_or(0.0) / 10.0))
 }
 
 /// Whether the phase's data came over the network. The counter covers the whole network namespace,
 /// so traffic counts only if the phase says that it moves that much, or was seen to wait for it.
-pub fn fetched(phase: &str, facts: &Attributes) -> bool {
+pub(crate) fn fetched(phase: &str, facts: &Attributes) -> bool {
     let received = facts.number(RECEIVED_BYTES);
     if facts.number("bytes").is_some() {
         return received_what_it_states(received, facts);

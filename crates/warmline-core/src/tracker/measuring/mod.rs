@@ -17,7 +17,7 @@ use crate::timeline::evidence::WeightFile;
 use crate::timeline::{ROOT, SpanIndex, Timeline};
 
 /// The name of the thread that samples.
-pub const SAMPLER: &str = "warmline-watch";
+pub(crate) const SAMPLER: &str = "warmline-watch";
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A pause is this many times the CPU time of a reading, which bounds the cost of a large tree.
