@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use warmline::__private::declarations::{Declarations, Loaded, read_file};
 
 use crate::profile::{self, Profile};
-use crate::{Failure, count, print};
+use crate::{CommandError, count, print};
 
 /// Check a metrics file or a log profile, and list every error and likely mistake.
 ///
@@ -22,22 +22,22 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    pub(crate) fn run(self) -> Result<(), Failure> {
+    pub(crate) fn run(self) -> Result<(), CommandError> {
         let file = self.file.display();
         if self.file.extension().is_some_and(|extension| extension == "properties") {
-            return Err(Failure::Unusable(format!(
+            return Err(CommandError::Unusable(format!(
                 "{file} is not YAML; check it with `warmline run --ts-config {file} -- true`"
             )));
         }
         let bytes = read_file(&self.file)
-            .map_err(|error| Failure::Unusable(format!("cannot read {file}: {error}")))?;
+            .map_err(|error| CommandError::Unusable(format!("cannot read {file}: {error}")))?;
         if profile::is_profile(&bytes) { self.profile(&bytes) } else { self.declarations(&bytes) }
     }
 
-    fn profile(&self, bytes: &[u8]) -> Result<(), Failure> {
+    fn profile(&self, bytes: &[u8]) -> Result<(), CommandError> {
         let file = self.file.display();
         if self.print {
-            return Err(Failure::Unusable(format!(
+            return Err(CommandError::Unusable(format!(
                 "--print is for metrics, and {file} is a profile"
             )));
         }
@@ -48,10 +48,10 @@ impl Check {
         };
         let lines = problems.iter().map(|problem| problem.in_file(&file) + "\n");
         print(&lines.chain([format!("{file}: {found}\n")]).collect::<String>())?;
-        profile.map(drop).ok_or(Failure::Finding)
+        profile.map(drop).ok_or(CommandError::Finding)
     }
 
-    fn declarations(&self, bytes: &[u8]) -> Result<(), Failure> {
+    fn declarations(&self, bytes: &[u8]) -> Result<(), CommandError> {
         let file = self.file.display();
         let Loaded { declarations, problems } = Declarations::parse(bytes);
 
@@ -70,10 +70,10 @@ impl Check {
         let findings: String = lines.chain([format!("{file}: {found}, {warnings}\n")]).collect();
         if self.print {
             let _ = std::io::stderr().write_all(findings.as_bytes());
-            print(&declarations.ok_or(Failure::Finding)?.to_yaml())
+            print(&declarations.ok_or(CommandError::Finding)?.to_yaml())
         } else {
             print(&findings)?;
-            declarations.map(drop).ok_or(Failure::Finding)
+            declarations.map(drop).ok_or(CommandError::Finding)
         }
     }
 }

@@ -9,10 +9,10 @@ use warmline::__private::report::{Load, Report};
 use warmline::__private::timeline::Outcome;
 use warmline::testing::Recorder;
 
-use crate::diff::{Detail, Format, Results};
+use crate::diff::{DiffDetail, DiffFormat, Results};
 use crate::logs;
 use crate::profile::{Candidates, Profile};
-use crate::supervisor::Source;
+use crate::supervisor::TagReader;
 use crate::supervisor::loads::Loads;
 
 /// A server's log, with any wrapper or encoding.
@@ -35,7 +35,7 @@ pub fn lines(bytes: &[u8]) {
     let recorder = Recorder::auto_detecting().unwrap();
     let inputs = Inputs::current().unwrap();
     let loads = Arc::new(Mutex::new(Loads::new(inputs.clone(), None, "server".into(), false)));
-    let mut workers = [0, 1].map(|sender| Source::new(&inputs, &loads, sender, true));
+    let mut workers = [0, 1].map(|sender| TagReader::new(&inputs, &loads, sender, true));
     for (nth, line) in bytes.split(|&byte| byte == b'\n').enumerate() {
         workers[nth % 2].line(line);
     }
@@ -60,12 +60,12 @@ pub fn pod(bytes: &[u8]) {
 pub fn bench(bytes: &[u8]) {
     let Ok(report) = Report::from_json(&String::from_utf8_lossy(bytes)) else { return };
     let results = Results::of_bench(&report.loads, "10%".parse().ok());
-    let render = |format| results.render(format, Detail::Everything(&report));
-    Report::from_json(&render(Format::Json)).expect("its JSON is a report too");
-    for text in [render(Format::Text), render(Format::Markdown)] {
+    let render = |format| results.render(format, DiffDetail::Everything(&report));
+    Report::from_json(&render(DiffFormat::Json)).expect("its JSON is a report too");
+    for text in [render(DiffFormat::Text), render(DiffFormat::Markdown)] {
         assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
     }
-    assert!(!render(Format::Html).contains("<script"));
+    assert!(!render(DiffFormat::Html).contains("<script"));
 }
 
 fn read(bytes: &[u8], candidates: &Candidates) {

@@ -102,7 +102,7 @@ impl Cli {
     }
 }
 
-fn completions(shell: Shell) -> Result<(), Failure> {
+fn completions(shell: Shell) -> Result<(), CommandError> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "warmline", &mut script);
     print(&String::from_utf8_lossy(&script))
@@ -114,22 +114,22 @@ fn http_url(text: &str) -> Option<url::Url> {
 
 /// Why a command exits with something other than 0.
 #[derive(Debug)]
-enum Failure {
+enum CommandError {
     /// The command did its work, and has printed what it found.
     Finding,
     /// The command could not do its work.
     Unusable(String),
 }
 
-fn print(text: &str) -> Result<(), Failure> {
+fn print(text: &str) -> Result<(), CommandError> {
     check_written(std::io::stdout().write_all(text.as_bytes()))
 }
 
 /// A reader of the output that has left, such as `head`, is no error.
-fn check_written(written: std::io::Result<()>) -> Result<(), Failure> {
+fn check_written(written: std::io::Result<()>) -> Result<(), CommandError> {
     match written {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Failure::Unusable(format!("cannot write the output: {error}")))
+            Err(CommandError::Unusable(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }
@@ -167,8 +167,8 @@ pub fn main() -> ExitCode {
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
-        Err(Failure::Finding) => ExitCode::from(1),
-        Err(Failure::Unusable(message)) => {
+        Err(CommandError::Finding) => ExitCode::from(1),
+        Err(CommandError::Unusable(message)) => {
             let _ = writeln!(std::io::stderr(), "warmline: {message}");
             ExitCode::from(2)
         }

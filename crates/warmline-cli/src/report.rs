@@ -14,7 +14,7 @@ use warmline::__private::text::one_line;
 use warmline::__private::timeline::{Timeline, Times};
 
 use crate::logs::Form;
-use crate::{Failure, check_written, count, input, print, say};
+use crate::{CommandError, check_written, count, input, print, say};
 
 /// Explain the start-ups in servers' logs, or in reports that warmline wrote.
 ///
@@ -54,7 +54,7 @@ pub(crate) enum ReportFormat {
 }
 
 impl ReportCommand {
-    pub(crate) fn run(self) -> Result<(), Failure> {
+    pub(crate) fn run(self) -> Result<(), CommandError> {
         let mut waterfalls = Waterfalls::default();
         let mut has_explained = false;
         let mut on_pause = |loads: &[Load]| {
@@ -71,7 +71,11 @@ impl ReportCommand {
 }
 
 /// Prints the loads, and then exports them if asked.
-pub(crate) fn show(loads: Vec<Load>, format: ReportFormat, export: bool) -> Result<(), Failure> {
+pub(crate) fn show(
+    loads: Vec<Load>,
+    format: ReportFormat,
+    export: bool,
+) -> Result<(), CommandError> {
     show_after(Waterfalls::default(), loads, format, export)
 }
 
@@ -80,7 +84,7 @@ fn show_after(
     loads: Vec<Load>,
     format: ReportFormat,
     exports: bool,
-) -> Result<(), Failure> {
+) -> Result<(), CommandError> {
     let report = Report::of(loads);
     let timelines = || report.loads.iter().map(Load::to_timeline);
     match format {
@@ -115,13 +119,13 @@ impl LoadVersion {
 }
 
 impl Waterfalls {
-    fn print_early(&mut self, loads: &[Load]) -> Result<(), Failure> {
+    fn print_early(&mut self, loads: &[Load]) -> Result<(), CommandError> {
         loads.iter().try_for_each(|load| self.print(load))?;
         self.early = loads.iter().map(LoadVersion::of).collect();
         Ok(())
     }
 
-    fn print(&mut self, load: &Load) -> Result<(), Failure> {
+    fn print(&mut self, load: &Load) -> Result<(), CommandError> {
         if self.early.contains(&LoadVersion::of(load)) {
             return Ok(());
         }
@@ -131,29 +135,31 @@ impl Waterfalls {
 }
 
 /// Streams the JSON, so that a large report isn't in memory twice.
-fn print_json(report: &Report) -> Result<(), Failure> {
+fn print_json(report: &Report) -> Result<(), CommandError> {
     let mut stdout = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     let written = serde_json::to_writer_pretty(&mut stdout, report).map_err(std::io::Error::from);
     check_written(written.and_then(|()| stdout.flush()))?;
     print("\n")
 }
 
-fn print_perfetto(loads: &[Timeline]) -> Result<(), Failure> {
+fn print_perfetto(loads: &[Timeline]) -> Result<(), CommandError> {
     let mut stdout = std::io::stdout().lock();
     if stdout.is_terminal() {
-        return Err(Failure::Unusable("a Perfetto trace is binary; add `> start.pftrace`".into()));
+        return Err(CommandError::Unusable(
+            "a Perfetto trace is binary; add `> start.pftrace`".into(),
+        ));
     }
     if let Some(load) = loads.iter().find(|load| load.times == Times::OrderOnly) {
         let model = one_line(&load.model);
-        return Err(Failure::Unusable(format!(
+        return Err(CommandError::Unusable(format!(
             "the load of {model} has no times; get the log with `kubectl logs --timestamps` or `docker logs -t`"
         )));
     }
     check_written(stdout.write_all(&perfetto::trace(loads)).and_then(|()| stdout.flush()))
 }
 
-pub(crate) fn export(loads: &[Timeline]) -> Result<(), Failure> {
-    let refuse = |why| Failure::Unusable(format!("cannot export: {why}"));
+pub(crate) fn export(loads: &[Timeline]) -> Result<(), CommandError> {
+    let refuse = |why| CommandError::Unusable(format!("cannot export: {why}"));
     if let Some(load) = loads.iter().find(|load| load.times != Times::Dated) {
         let model = one_line(&load.model);
         return Err(refuse(format!(

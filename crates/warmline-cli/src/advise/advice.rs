@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::evidence::{Quantile, StartCounts, StartEvidence};
+use super::evidence::{AdviceEvidence, Quantile, StartCounts};
 use super::setting::Setting;
 use super::workload::Workload;
 
@@ -82,7 +82,7 @@ pub(super) struct AdvisedSettings {
 }
 
 impl Advice {
-    pub(super) fn new(model: String, evidence: StartEvidence, assumptions: Assumptions) -> Self {
+    pub(super) fn new(model: String, evidence: AdviceEvidence, assumptions: Assumptions) -> Self {
         Self {
             model,
             starts: evidence.counts,
@@ -95,7 +95,7 @@ impl Advice {
 }
 
 impl AdvisedSettings {
-    fn new(evidence: &StartEvidence, assumptions: Assumptions) -> Option<Self> {
+    fn new(evidence: &AdviceEvidence, assumptions: Assumptions) -> Option<Self> {
         let threshold = probe_failure_threshold(evidence)?;
         let allowed = f64::from(threshold.value) * f64::from(PROBE_PERIOD);
         let wait =
@@ -139,7 +139,7 @@ impl AdvisedSettings {
     }
 }
 
-fn probe_failure_threshold(evidence: &StartEvidence) -> Option<Setting> {
+fn probe_failure_threshold(evidence: &AdviceEvidence) -> Option<Setting> {
     let margin = if evidence.typical_count() < ENOUGH_STARTS { 2.0 } else { 1.5 };
     let needs = [
         evidence.slowest_ok().map(|time| (margin, time, "the slowest start")),
@@ -162,14 +162,14 @@ fn probe_failure_threshold(evidence: &StartEvidence) -> Option<Setting> {
 }
 
 /// How long an idle replica must idle to cost as much as waiting for a new one.
-fn break_even(evidence: &StartEvidence, assumptions: Assumptions) -> Option<Setting> {
+fn break_even(evidence: &AdviceEvidence, assumptions: Assumptions) -> Option<Setting> {
     let (scale_up_time, ratio) = (scale_up_time(evidence, assumptions)?, assumptions.cost_ratio);
     let reason = format!("{ratio} × the time to get a replica back: {}", scale_up_time.words);
     Some(Setting::new(ratio * scale_up_time.seconds, reason, scale_up_time.starts))
 }
 
 /// The p95 from a pod's creation to its readiness.
-fn scale_up_time(evidence: &StartEvidence, assumptions: Assumptions) -> Option<Estimate> {
+fn scale_up_time(evidence: &AdviceEvidence, assumptions: Assumptions) -> Option<Estimate> {
     let given = assumptions.given_wait();
     if let Some(Quantile { seconds, starts }) = evidence.p95_with_waits(given.unwrap_or(0.0)) {
         let words = format!("p95 {seconds} s, with the wait before the container");
@@ -179,7 +179,7 @@ fn scale_up_time(evidence: &StartEvidence, assumptions: Assumptions) -> Option<E
     Some(Estimate { seconds, words: format!("p95 {seconds} s"), starts }.after(given))
 }
 
-fn notes(evidence: &StartEvidence, assumptions: Assumptions) -> Vec<String> {
+fn notes(evidence: &AdviceEvidence, assumptions: Assumptions) -> Vec<String> {
     let StartCounts {
         ok,
         cold,
@@ -259,7 +259,7 @@ mod tests {
         let before_container = Some(Duration::from_secs(before_container));
         Advice::new(
             "m".into(),
-            StartEvidence::of(starts),
+            AdviceEvidence::of(starts),
             Assumptions { before_container, cost_ratio: 2.0 },
         )
     }

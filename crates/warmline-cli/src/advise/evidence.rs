@@ -51,7 +51,7 @@ struct StartTimes {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct StartEvidence {
+pub(super) struct AdviceEvidence {
     ok: Vec<StartTimes>,
     cold: Vec<StartTimes>,
     killed: Vec<StartTimes>,
@@ -62,7 +62,7 @@ pub(super) struct StartEvidence {
     pub(super) workload: Option<Workload>,
 }
 
-impl StartEvidence {
+impl AdviceEvidence {
     pub(super) fn of(mut starts: Vec<MeasuredStart>) -> Self {
         let workload = starts.iter().rev().find_map(|start| start.workload.clone());
         // A report that was saved during a start and again after it has that start twice.
@@ -166,7 +166,7 @@ mod tests {
     fn p95_with(others: &[MeasuredStart]) -> Quantile {
         let cold =
             [200.0, 40.0, 100.0, 50.0].map(|time| MeasuredStart::of(Outcome::Ok, "miss", time));
-        StartEvidence::of([&cold, others].concat()).p95().unwrap()
+        AdviceEvidence::of([&cold, others].concat()).p95().unwrap()
     }
 
     #[test]
@@ -193,7 +193,7 @@ mod tests {
             ..MeasuredStart::of(outcome, "hit", time)
         };
         let evidence =
-            StartEvidence::of(vec![seen(Outcome::Incomplete, 4.0), seen(Outcome::Ok, 9.0)]);
+            AdviceEvidence::of(vec![seen(Outcome::Incomplete, 4.0), seen(Outcome::Ok, 9.0)]);
         assert_eq!(evidence.counts, StartCounts { ok: 1, ..StartCounts::default() });
         assert_eq!(evidence.slowest_ok(), Some(9.0));
     }

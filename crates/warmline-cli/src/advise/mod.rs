@@ -19,12 +19,12 @@ use serde_json::json;
 use warmline::__private::text::one_line;
 
 use self::advice::{Advice, Assumptions};
-use self::evidence::StartEvidence;
+use self::evidence::AdviceEvidence;
 use self::patches::PatchTarget;
 use self::prometheus::Prometheus;
 use self::start::MeasuredStart;
 pub(crate) use self::workload::Workload;
-use crate::{Failure, input, print};
+use crate::{CommandError, input, print};
 
 /// Further notes are dropped, as the counts beside each model are complete.
 const MAX_NOTES_ON_STARTS: usize = 10;
@@ -81,7 +81,7 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Advise {
-    pub(crate) fn run(self) -> Result<(), Failure> {
+    pub(crate) fn run(self) -> Result<(), CommandError> {
         let FoundStarts { starts, notes, why_none } = match &self.prometheus {
             Some(url) => Prometheus::at(url)?.starts(self.since)?,
             None => in_files(&self.files, self.profile.as_deref())?,
@@ -103,7 +103,7 @@ impl Advise {
 
         let assumptions =
             Assumptions { before_container: self.before_container, cost_ratio: self.cost_ratio };
-        let advise = |(model, starts)| Advice::new(model, StartEvidence::of(starts), assumptions);
+        let advise = |(model, starts)| Advice::new(model, AdviceEvidence::of(starts), assumptions);
         let models: Vec<_> = by_model.into_iter().map(advise).collect();
         let notes: Vec<_> = notes.into_iter().chain(assumptions.note(&models)).collect();
         print(&match self.format {
@@ -128,7 +128,7 @@ struct FoundStarts {
     why_none: String,
 }
 
-fn in_files(files: &[PathBuf], profile: Option<&str>) -> Result<FoundStarts, Failure> {
+fn in_files(files: &[PathBuf], profile: Option<&str>) -> Result<FoundStarts, CommandError> {
     let loads = input::loads_in(files, profile)?;
     let mut notes = Vec::new();
     for load in &loads {
@@ -148,7 +148,7 @@ fn in_files(files: &[PathBuf], profile: Option<&str>) -> Result<FoundStarts, Fai
     Ok(FoundStarts { starts, notes, why_none: "no load found".into() })
 }
 
-fn no_advice(why: &str) -> Failure {
+fn no_advice(why: &str) -> CommandError {
     let _ = writeln!(std::io::stderr(), "warmline: {why}");
-    Failure::Finding
+    CommandError::Finding
 }

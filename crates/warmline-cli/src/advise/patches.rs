@@ -6,7 +6,7 @@ use super::advice::{Advice, AdvisedSettings};
 use super::setting::Setting;
 use super::text::headline;
 use super::workload::{DEPLOYMENT, UNPATCHABLE, Workload};
-use crate::Failure;
+use crate::CommandError;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(super) enum Autoscaler {
@@ -31,7 +31,7 @@ pub(super) struct PatchTarget {
 }
 
 impl PatchTarget {
-    fn workload_of(&self, advice: &Advice) -> Result<Workload, Failure> {
+    fn workload_of(&self, advice: &Advice) -> Result<Workload, CommandError> {
         let workload = match (self.workload.clone(), advice.workload.clone()) {
             // With no container given, `given.container` is the workload's name.
             (Some(given), Some(seen))
@@ -40,7 +40,7 @@ impl PatchTarget {
                 Some(Workload { kind: given.kind, name: given.name, ..seen })
             }
             (None, Some(seen)) if seen.kind == UNPATCHABLE => {
-                return Err(Failure::Unusable(format!(
+                return Err(CommandError::Unusable(format!(
                     "the pods of {:?} belong to no Deployment, StatefulSet or DaemonSet; name one \
                      with --workload, or take the values from `-o text`",
                     advice.model
@@ -50,7 +50,7 @@ impl PatchTarget {
         };
         let nameless =
             format!("{:?} gives no Kubernetes name; give one with --workload", advice.model);
-        workload.ok_or(Failure::Unusable(nameless))
+        workload.ok_or(CommandError::Unusable(nameless))
     }
 }
 
@@ -58,7 +58,7 @@ pub(super) fn render(
     models: &[Advice],
     notes: &[String],
     target: &PatchTarget,
-) -> Result<String, Failure> {
+) -> Result<String, CommandError> {
     let mut preface = vec!["Patches for objects that exist, from `warmline advise`.".to_owned()];
     preface.extend_from_slice(notes);
     let mut documents = Vec::new();
@@ -70,7 +70,7 @@ pub(super) fn render(
 
         let mut workload = target.workload_of(advice)?;
         if let Some(other) = owners.insert(workload.name.clone(), model) {
-            return Err(Failure::Unusable(format!(
+            return Err(CommandError::Unusable(format!(
                 "{other:?} and {model:?} would both patch {:?}; choose one with --model",
                 workload.name
             )));

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::FoundStarts;
 use super::series::{self, InstantSample, QueriedStarts, TIME};
-use crate::Failure;
+use crate::CommandError;
 use crate::http_client::{Client, root_cause};
 
 /// A little over Prometheus's own limit for a query, whose error says more than ours.
@@ -44,9 +44,9 @@ struct Vector {
 }
 
 impl Prometheus {
-    pub(super) fn at(url: &str) -> Result<Self, Failure> {
+    pub(super) fn at(url: &str) -> Result<Self, CommandError> {
         let mut url = crate::http_url(url).ok_or_else(|| {
-            Failure::Unusable("--prometheus needs a URL such as http://localhost:9090".into())
+            CommandError::Unusable("--prometheus needs a URL such as http://localhost:9090".into())
         })?;
         let path = url.path().trim_end_matches('/').to_owned();
         url.set_path(&format!("{path}/api/v1/query"));
@@ -54,10 +54,10 @@ impl Prometheus {
     }
 
     /// The starts that ended within `since`.
-    pub(super) fn starts(mut self, since: Duration) -> Result<FoundStarts, Failure> {
+    pub(super) fn starts(mut self, since: Duration) -> Result<FoundStarts, CommandError> {
         self.url.query_pairs_mut().append_pair("query", &series::query(since.as_secs()));
         let (samples, mut notes) = self.query().map_err(|why| {
-            Failure::Unusable(format!("cannot query Prometheus at {}: {why}", self.shown))
+            CommandError::Unusable(format!("cannot query Prometheus at {}: {why}", self.shown))
         })?;
 
         let QueriedStarts { starts, series, unlabelled } = series::starts(&samples);

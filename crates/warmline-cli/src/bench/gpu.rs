@@ -3,9 +3,9 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use super::Halt;
+use super::StopReason;
 use super::interrupt::Interrupt;
-use super::progress::Progress;
+use super::progress::BenchProgress;
 
 /// How much a desktop's own use of GPU memory varies.
 const SLACK_MIB: u64 = 256;
@@ -26,8 +26,8 @@ impl GpuMemory {
     pub(super) fn wait_until_free(
         &mut self,
         interrupt: &Interrupt,
-        progress: &Progress,
-    ) -> Result<(), Halt> {
+        progress: &BenchProgress,
+    ) -> Result<(), StopReason> {
         let began = Instant::now();
         while let Some(used) = used_mib().filter(|used| *used > self.used_by_others + SLACK_MIB) {
             interrupt.check()?;

@@ -6,8 +6,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use super::Halt;
-use crate::Failure;
+use super::StopReason;
+use crate::CommandError;
 
 #[derive(Debug)]
 pub(crate) struct Interrupt {
@@ -16,14 +16,14 @@ pub(crate) struct Interrupt {
 }
 
 impl Interrupt {
-    pub(crate) fn catch() -> Result<Self, Failure> {
+    pub(crate) fn catch() -> Result<Self, CommandError> {
         let mut caught = vec![SIGINT, SIGTERM, SIGQUIT];
         // A long benchmark is often run under `nohup`.
         if !crate::run::is_ignored(SIGHUP) {
             caught.push(SIGHUP);
         }
         let signals = Signals::new(caught)
-            .map_err(|error| Failure::Unusable(format!("cannot catch signals: {error}")))?;
+            .map_err(|error| CommandError::Unusable(format!("cannot catch signals: {error}")))?;
         Ok(Self { signals: signals.into(), received: RefCell::default() })
     }
 
@@ -36,8 +36,8 @@ impl Interrupt {
         self.times() > 1
     }
 
-    pub(crate) fn check(&self) -> Result<(), Halt> {
-        if self.is_received() { Err(Halt::Interrupted) } else { Ok(()) }
+    pub(crate) fn check(&self) -> Result<(), StopReason> {
+        if self.is_received() { Err(StopReason::Interrupted) } else { Ok(()) }
     }
 
     /// Dies of the signal, if one came. A shell ends its loop only for a command that did.

@@ -25,20 +25,20 @@ pub(crate) use self::caches::{
 pub(crate) use self::interrupt::Interrupt;
 pub(crate) use self::options::{Bench, StartOptions, length_of_time};
 use self::out_file::OutFile;
-pub(crate) use self::progress::Progress;
+pub(crate) use self::progress::BenchProgress;
 pub(crate) use self::runner::{Runner, StartSpec};
 pub(crate) use self::server_command::ServerCommand;
-use crate::diff::{Detail, Results};
-use crate::{Failure, say};
+use crate::diff::{DiffDetail, Results};
+use crate::{CommandError, say};
 
 /// Why no further start is made.
 #[derive(Debug)]
-pub(crate) enum Halt {
+pub(crate) enum StopReason {
     Interrupted,
     Unusable(String),
 }
 
-impl Halt {
+impl StopReason {
     /// For `map_err`. `action` follows the word "cannot".
     pub(crate) fn cannot(action: &str) -> impl Fn(std::io::Error) -> Self {
         move |error| Self::Unusable(format!("cannot {action}: {error}"))
@@ -46,7 +46,7 @@ impl Halt {
 }
 
 impl Bench {
-    pub(crate) fn run(self) -> Result<(), Failure> {
+    pub(crate) fn run(self) -> Result<(), CommandError> {
         if let Some(subreaper) = &self.subreaper {
             return subreaper.run(&self.command);
         }
@@ -60,14 +60,14 @@ impl Bench {
         let status = self.conclude(&report);
         if interrupt.is_received() {
             say("stopped early; only the finished starts count");
-            if let Err(Failure::Unusable(why)) = &stored {
+            if let Err(CommandError::Unusable(why)) = &stored {
                 say(why);
             }
             interrupt.reraise();
         }
         match ended {
-            Err(Halt::Unusable(why)) => Err(Failure::Unusable(why)),
-            Ok(()) | Err(Halt::Interrupted) => stored.and(status),
+            Err(StopReason::Unusable(why)) => Err(CommandError::Unusable(why)),
+            Ok(()) | Err(StopReason::Interrupted) => stored.and(status),
         }
     }
 
@@ -77,9 +77,10 @@ impl Bench {
         interrupt: &Interrupt,
         report: &mut Report,
         out: Option<&OutFile>,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), StopReason> {
         let servers = ServerCommand::all(self);
-        let progress = Progress::new(u64::from(self.warmup + self.runs) * servers.len() as u64);
+        let progress =
+            BenchProgress::new(u64::from(self.warmup + self.runs) * servers.len() as u64);
         let mut runner = Runner::new(&self.start_options, interrupt, &progress)?;
         for number in 1..=self.warmup {
             for server in &servers {
@@ -106,15 +107,15 @@ impl Bench {
         runner: &mut Runner<'_>,
         server: &ServerCommand,
         number: u32,
-    ) -> Result<Vec<Load>, Halt> {
+    ) -> Result<Vec<Load>, StopReason> {
         let folder = tempfile::Builder::new().prefix("warmline-bench-").tempdir();
-        let folder = folder.map_err(Halt::cannot("make a temporary folder"))?;
+        let folder = folder.map_err(StopReason::cannot("make a temporary folder"))?;
         let cold = self
             .start_options
             .cold
             .then(|| IsolatedCaches::empty(&folder.path().join("caches"), folder.path()))
             .transpose();
-        let cold = cold.map_err(Halt::cannot("make the empty caches"))?;
+        let cold = cold.map_err(StopReason::cannot("make the empty caches"))?;
         let spec = StartSpec {
             server,
             variables: cold.iter().flat_map(IsolatedCaches::variables).collect(),
@@ -135,13 +136,13 @@ impl Bench {
         Ok(loads)
     }
 
-    fn conclude(&self, report: &Report) -> Result<(), Failure> {
+    fn conclude(&self, report: &Report) -> Result<(), CommandError> {
         if report.loads.is_empty() {
             return Ok(());
         }
         let results = Results::of_bench(&report.loads, self.budget);
-        results.print(self.format, Detail::Everything(report))?;
-        if all_ready(&report.loads) { results.status() } else { Err(Failure::Finding) }
+        results.print(self.format, DiffDetail::Everything(report))?;
+        if all_ready(&report.loads) { results.status() } else { Err(CommandError::Finding) }
     }
 }
 

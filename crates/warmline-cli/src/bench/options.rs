@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::diff::{Budget, Format};
+use crate::diff::{Budget, DiffFormat};
 use crate::fixes::offline;
-use crate::run::Watched;
-use crate::{Failure, say};
+use crate::run::ServerOptions;
+use crate::{CommandError, say};
 
 const MAX_RUNS: i64 = 1000;
 
@@ -46,7 +46,7 @@ pub(crate) struct Bench {
     pub(super) out: Option<PathBuf>,
     /// What to print.
     #[arg(long, value_enum, default_value_t)]
-    pub(super) format: Format,
+    pub(super) format: DiffFormat,
     #[command(flatten)]
     pub(super) start_options: StartOptions,
     #[command(flatten)]
@@ -70,15 +70,15 @@ pub(crate) struct StartOptions {
     #[arg(long)]
     pub(crate) show_output: bool,
     #[command(flatten)]
-    pub(crate) watched: Watched,
+    pub(crate) server: ServerOptions,
 }
 
 impl StartOptions {
-    pub(crate) fn check(&self) -> Result<(), Failure> {
+    pub(crate) fn check(&self) -> Result<(), CommandError> {
         if self.cold && offline::is_set() {
             say("Hugging Face is set to be offline, so under --cold the server can't download");
         }
-        self.watched.check()
+        self.server.check()
     }
 }
 

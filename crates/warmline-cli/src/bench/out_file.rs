@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use warmline::__private::report::Report;
 
-use crate::Failure;
+use crate::CommandError;
 
 #[derive(Debug)]
 pub(super) struct OutFile {
@@ -16,7 +16,7 @@ pub(super) struct OutFile {
 impl OutFile {
     /// Fails now, and not after the last start, if the file can't be written. An earlier file
     /// stays as it is until a start has finished.
-    pub(super) fn check(path: &Path) -> Result<Self, Failure> {
+    pub(super) fn check(path: &Path) -> Result<Self, CommandError> {
         let out = Self { path: path.into() };
         out.try_writing().map_err(|error| out.cannot_write(&error))?;
         Ok(out)
@@ -41,14 +41,14 @@ impl OutFile {
         }
     }
 
-    pub(super) fn finish(&self, report: &Report) -> Result<(), Failure> {
+    pub(super) fn finish(&self, report: &Report) -> Result<(), CommandError> {
         if report.loads.is_empty() {
             return Ok(());
         }
         fs::write(&self.path, report.to_json()).map_err(|error| self.cannot_write(&error))
     }
 
-    fn cannot_write(&self, error: &io::Error) -> Failure {
-        Failure::Unusable(format!("cannot write {}: {error}", self.path.display()))
+    fn cannot_write(&self, error: &io::Error) -> CommandError {
+        CommandError::Unusable(format!("cannot write {}: {error}", self.path.display()))
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::net::TcpSocket;
 use warmline::__private::report::Load;
 
-use super::Halt;
+use super::StopReason;
 use super::interrupt::Interrupt;
 
 /// Before the first start, a listener is no server of ours, and is unlikely to go away.
@@ -32,18 +32,18 @@ impl Port {
         Some(Self { addresses, has_been_used: false, must_be_unused: false })
     }
 
-    pub(super) fn wait_until_free(&mut self, interrupt: &Interrupt) -> Result<(), Halt> {
+    pub(super) fn wait_until_free(&mut self, interrupt: &Interrupt) -> Result<(), StopReason> {
         let began = Instant::now();
         while let Some(address) = self.addresses.iter().find(|address| self.is_taken(address)) {
             interrupt.check()?;
             if self.has_been_used && began.elapsed() > TIMEOUT {
-                return Err(Halt::Unusable(format!(
+                return Err(StopReason::Unusable(format!(
                     "{address} is still in use, {} s after the server was stopped",
                     TIMEOUT.as_secs()
                 )));
             }
             if !self.has_been_used && began.elapsed() > FIRST_TIMEOUT {
-                return Err(Halt::Unusable(format!(
+                return Err(StopReason::Unusable(format!(
                     "something already listens on {address}, which is meant for the server; stop it first"
                 )));
             }

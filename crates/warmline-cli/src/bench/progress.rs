@@ -16,12 +16,12 @@ const TEMPLATE: &str = "{prefix} {wide_bar} {elapsed}, about {eta} left{msg}";
 const REDRAW: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
-pub(crate) struct Progress {
+pub(crate) struct BenchProgress {
     bar: ProgressBar,
     said: RefCell<HashSet<String>>,
 }
 
-impl Progress {
+impl BenchProgress {
     pub(crate) fn new(starts: u64) -> Self {
         let bar = ProgressBar::new(starts).with_finish(ProgressFinish::AndClear);
         if let Ok(style) = ProgressStyle::with_template(TEMPLATE) {

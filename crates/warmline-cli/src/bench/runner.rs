@@ -11,11 +11,11 @@ use super::gpu::GpuMemory;
 use super::interrupt::Interrupt;
 use super::options::StartOptions;
 use super::port::Port;
-use super::progress::Progress;
+use super::progress::BenchProgress;
 use super::server_command::{SHELL, ServerCommand};
 use super::start::RunningStart;
 use super::subreaper::{ProcessGroup, ProcessTree};
-use super::{Halt, backoff};
+use super::{StopReason, backoff};
 
 /// What differs from one start to the next.
 #[derive(Debug)]
@@ -45,7 +45,7 @@ pub(crate) struct FinishedStart<T> {
 pub(crate) struct Runner<'a> {
     start_options: &'a StartOptions,
     interrupt: &'a Interrupt,
-    progress: &'a Progress,
+    progress: &'a BenchProgress,
     pub(crate) warmline: PathBuf,
     port: Option<Port>,
     gpu_memory: Option<GpuMemory>,
@@ -55,11 +55,10 @@ impl<'a> Runner<'a> {
     pub(crate) fn new(
         start_options: &'a StartOptions,
         interrupt: &'a Interrupt,
-        progress: &'a Progress,
-    ) -> Result<Self, Halt> {
-        let warmline = std::env::current_exe().map_err(Halt::cannot("find this program"))?;
-        let url =
-            start_options.watched.ready.as_deref().or(start_options.watched.request.as_deref());
+        progress: &'a BenchProgress,
+    ) -> Result<Self, StopReason> {
+        let warmline = std::env::current_exe().map_err(StopReason::cannot("find this program"))?;
+        let url = start_options.server.ready.as_deref().or(start_options.server.request.as_deref());
         let (port, gpu_memory) = (url.and_then(Port::of_url), GpuMemory::of_machine());
         Ok(Self { start_options, interrupt, progress, warmline, port, gpu_memory })
     }
@@ -69,7 +68,7 @@ impl<'a> Runner<'a> {
         &mut self,
         spec: &StartSpec<'_>,
         inspect: impl Fn(&[i32]) -> T,
-    ) -> Result<FinishedStart<T>, Halt> {
+    ) -> Result<FinishedStart<T>, StopReason> {
         self.interrupt.check()?;
         let mut preparation = self.spawn_preparation(spec)?;
         let started = match &mut preparation {
@@ -100,7 +99,7 @@ impl<'a> Runner<'a> {
         &mut self,
         spec: &StartSpec<'_>,
         inspect: impl Fn(&[i32]) -> T,
-    ) -> Result<FinishedStart<T>, Halt> {
+    ) -> Result<FinishedStart<T>, StopReason> {
         if let Some(port) = &mut self.port {
             port.wait_until_free(self.interrupt)?;
         }
@@ -128,30 +127,32 @@ impl<'a> Runner<'a> {
         command
     }
 
-    fn spawn_preparation(&self, spec: &StartSpec<'_>) -> Result<Option<ProcessTree>, Halt> {
+    fn spawn_preparation(&self, spec: &StartSpec<'_>) -> Result<Option<ProcessTree>, StopReason> {
         let Some(script) = &self.start_options.prepare else { return Ok(None) };
         let mut command = self.subreaper_command(spec, ProcessGroup::Ours);
         command.args([SHELL, "-c", script]).stdout(io::stderr());
-        ProcessTree::spawn(command).map(Some).map_err(Halt::cannot("run --prepare"))
+        ProcessTree::spawn(command).map(Some).map_err(StopReason::cannot("run --prepare"))
     }
 
     fn await_preparation(
         &self,
         preparation: &mut ProcessTree,
         timeout: Duration,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), StopReason> {
         let began = Instant::now();
         self.progress.hidden_during(|| {
             loop {
-                let status = preparation.try_wait().map_err(Halt::cannot("run --prepare"))?;
+                let status = preparation.try_wait().map_err(StopReason::cannot("run --prepare"))?;
                 self.interrupt.check()?;
                 match status {
                     Some(status) if status.success() => return Ok(()),
                     Some(status) => {
-                        return Err(Halt::Unusable(format!("--prepare failed ({status})")));
+                        return Err(StopReason::Unusable(format!("--prepare failed ({status})")));
                     }
                     None if began.elapsed() > timeout => {
-                        return Err(Halt::Unusable("--prepare did not finish in time".into()));
+                        return Err(StopReason::Unusable(
+                            "--prepare did not finish in time".into(),
+                        ));
                     }
                     None => backoff::pause(began),
                 }

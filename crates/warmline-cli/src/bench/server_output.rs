@@ -8,7 +8,7 @@ use std::process::Command;
 use warmline::__private::secrets::redacted;
 use warmline::__private::text::shorten;
 
-use super::progress::Progress;
+use super::progress::BenchProgress;
 
 /// How `warmline run` begins a message, such as one about a wrong `--ready`.
 const OUR_MESSAGE: &str = "warmline: ";
@@ -32,7 +32,7 @@ impl ServerOutput {
     }
 
     /// Reads the lines that have been written since the last call.
-    pub(super) fn follow(&mut self, progress: &Progress) {
+    pub(super) fn follow(&mut self, progress: &BenchProgress) {
         let mut fresh = self.file.by_ref().take(MAX_BYTES_AT_ONCE);
         let mut bytes = Vec::new();
         while fresh.read_until(b'\n', &mut bytes).is_ok_and(|count| count > 0) {

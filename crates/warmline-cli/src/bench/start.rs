@@ -9,11 +9,11 @@ use warmline::__private::timeline::{Ending, Event, LOAD_SPAN, Outcome, Part, Spa
 
 use super::interrupt::Interrupt;
 use super::options::StartOptions;
-use super::progress::Progress;
+use super::progress::BenchProgress;
 use super::runner::{FinishedStart, StartSpec};
 use super::server_output::ServerOutput;
 use super::subreaper::ProcessTree;
-use super::{Halt, all_ready, backoff};
+use super::{StopReason, all_ready, backoff};
 
 /// What a shell exits with for a command that it can't run or find.
 const NOT_RUNNABLE: [i32; 2] = [126, 127];
@@ -27,7 +27,7 @@ pub(super) struct RunningStart<'a> {
     pub(super) start_options: &'a StartOptions,
     pub(super) spec: &'a StartSpec<'a>,
     pub(super) interrupt: &'a Interrupt,
-    pub(super) progress: &'a Progress,
+    pub(super) progress: &'a BenchProgress,
 }
 
 enum StartEnd {
@@ -43,16 +43,17 @@ impl RunningStart<'_> {
         &self,
         mut run: Command,
         inspect: impl Fn(&[i32]) -> T,
-    ) -> Result<FinishedStart<T>, Halt> {
+    ) -> Result<FinishedStart<T>, StopReason> {
         run.args(["run", "--listen", "off", "--report-out"]).arg(self.report_path());
-        self.start_options.watched.pass_on(&mut run);
+        self.start_options.server.pass_on(&mut run);
         run.args(self.spec.run_flags).arg("--").args(&self.spec.server.arguments);
         let path = self.spec.folder.join("output.log");
         let output = ServerOutput::capture(&mut run, &path, self.start_options.show_output);
-        let mut output = output.map_err(Halt::cannot("keep the server's output"))?;
+        let mut output = output.map_err(StopReason::cannot("keep the server's output"))?;
 
         let began = Instant::now();
-        let mut run = ProcessTree::spawn(run).map_err(Halt::cannot("start `warmline run`"))?;
+        let mut run =
+            ProcessTree::spawn(run).map_err(StopReason::cannot("start `warmline run`"))?;
         let end = self.watch(&mut run, began, &mut output);
         let waited = began.elapsed();
         let is_ready = matches!(&end, Ok(StartEnd::Over(loads)) if all_ready(loads));
@@ -73,12 +74,14 @@ impl RunningStart<'_> {
         run: &mut ProcessTree,
         began: Instant,
         output: &mut ServerOutput,
-    ) -> Result<StartEnd, Halt> {
+    ) -> Result<StartEnd, StopReason> {
         let (mut known_json, mut has_load) = (String::new(), false);
         loop {
             self.interrupt.check()?;
             output.follow(self.progress);
-            if let Some(status) = run.try_wait().map_err(Halt::cannot("wait for the server"))? {
+            if let Some(status) =
+                run.try_wait().map_err(StopReason::cannot("wait for the server"))?
+            {
                 return Ok(StartEnd::Exited(status));
             }
             let json = self.report_json();
@@ -117,7 +120,7 @@ impl RunningStart<'_> {
         status: ExitStatus,
         waited: Duration,
         output: &ServerOutput,
-    ) -> Result<Vec<Load>, Halt> {
+    ) -> Result<Vec<Load>, StopReason> {
         let loads = loads_in(&self.report_json());
         let command = &self.spec.server.command_line;
         let last_line = output.last_line();
@@ -127,13 +130,13 @@ impl RunningStart<'_> {
             // After a load, the last line is its waterfall's.
             let reason = loads.iter().find_map(|load| load.failure.as_ref()?.reason.as_ref());
             let cause = reason.unwrap_or(&last_line);
-            return Err(Halt::Unusable(format!("cannot run `{command}`: {cause}")));
+            return Err(StopReason::Unusable(format!("cannot run `{command}`: {cause}")));
         }
         if !loads.is_empty() {
             return Ok(loads.into_iter().map(|load| ended(load, status)).collect());
         }
         if self.spec.is_first && status.success() {
-            return Err(Halt::Unusable(format!(
+            return Err(StopReason::Unusable(format!(
                 "`{command}` ended with no start-up; {NAME_READY}"
             )));
         }
@@ -153,7 +156,7 @@ impl RunningStart<'_> {
             }
         }
         if loads.is_empty() {
-            if self.start_options.watched.ready.is_none() {
+            if self.start_options.server.ready.is_none() {
                 reason += &format!("; {NAME_READY}");
             }
             loads.push(self.unseen_load(waited, Ending::because(Outcome::Cancelled, reason)));
@@ -164,7 +167,7 @@ impl RunningStart<'_> {
     /// A load that stands in for a start of which `warmline run` recorded nothing.
     fn unseen_load(&self, waited: Duration, ending: Ending) -> Load {
         let model =
-            self.start_options.watched.model.as_ref().unwrap_or(&self.spec.server.default_model);
+            self.start_options.server.model.as_ref().unwrap_or(&self.spec.server.default_model);
         let root = Span::new(1, LOAD_SPAN, Duration::ZERO);
         let mut timeline = Timeline::new(model.clone(), 0, SystemTime::now() - waited, root);
         // Only a load that has ended already refuses its end.

@@ -22,7 +22,7 @@ use rustix::process::{Pid, Signal, WaitOptions, getpgrp, getpid, kill_process, w
 
 use super::backoff;
 use super::interrupt::Interrupt;
-use crate::Failure;
+use crate::CommandError;
 use crate::watch::descendants;
 
 /// How long a process may take to end, after each signal.
@@ -117,9 +117,9 @@ struct SubreaperState {
 }
 
 impl Subreaper {
-    pub(super) fn run(&self, words: &[OsString]) -> Result<(), Failure> {
+    pub(super) fn run(&self, words: &[OsString]) -> Result<(), CommandError> {
         self.supervise(words).map_err(|error| {
-            Failure::Unusable(format!("cannot start {}: {error}", words[0].display()))
+            CommandError::Unusable(format!("cannot start {}: {error}", words[0].display()))
         })
     }
 

@@ -4,7 +4,7 @@
 //! the first error that the program did not get past. Later errors followed from it, and a
 //! launcher's report that something below it failed counts only if there is nothing better.
 
-mod clue;
+mod line_kind;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +14,7 @@ use std::time::Duration;
 use warmline::__private::text::without_escapes;
 use warmline::__private::timeline::kept;
 
-use clue::Clue;
+use line_kind::LineKind;
 
 /// Matches any line that matters to a finder that [is calm](CauseFinder::is_calm), unless last lines are wanted.
 pub(crate) const FIRST_WORDS: &str =
@@ -31,7 +31,7 @@ pub(crate) const LAST_WORDS: usize = 5;
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Death {
+pub(crate) enum ProcessExit {
     /// With a status other than 0, or by an abort.
     Failed,
     /// By a fault such as SIGSEGV, which an exception explains only if nothing caught it.
@@ -43,7 +43,7 @@ pub(crate) enum Death {
 }
 
 /// The cause in a whole log.
-pub(crate) fn of_log(log: &[u8], death: Death) -> Option<String> {
+pub(crate) fn of_log(log: &[u8], death: ProcessExit) -> Option<String> {
     let mut finder = CauseFinder::default();
     for line in log.split(|&byte| matches!(byte, b'\n' | b'\r')) {
         finder.read(&without_escapes(line), || false);
@@ -54,15 +54,15 @@ pub(crate) fn of_log(log: &[u8], death: Death) -> Option<String> {
 /// Takes a program's lines one by one, and keeps the best explanation of a failure so far.
 #[derive(Debug, Default)]
 pub(crate) struct CauseFinder {
-    place: Place,
-    suspect: Option<Suspect>,
+    place: TracebackPosition,
+    candidate: Option<CauseCandidate>,
     health: Health,
     /// The latest time that the log has given.
     now: Option<Duration>,
     ordinary_lines: usize,
     /// The count of ordinary lines by which all errors so far have been survived.
     calm_at: usize,
-    /// The latest lines of each kind, to quote if there is no suspect.
+    /// The latest lines of each kind, to quote if there is no candidate.
     complaints: Recent,
     wrappers: Recent,
     others: Recent,
@@ -81,16 +81,16 @@ enum Health {
 
 /// Where the next line is in the structure of a traceback.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Place {
+enum TracebackPosition {
     #[default]
     Outside,
     AfterWarning,
     /// The next line is a traceback's first frame.
     AtFirstFrame(Traceback),
     InFrames(Traceback),
-    /// The next exception follows from the suspect.
+    /// The next exception follows from the candidate.
     AfterChain,
-    /// The next line has the substance of the suspect's message.
+    /// The next line has the substance of the candidate's message.
     InMessage,
 }
 
@@ -103,23 +103,23 @@ struct Traceback {
 }
 
 #[derive(Debug)]
-struct Suspect {
+struct CauseCandidate {
     text: String,
     /// The last exception of the chain that this one began, or the rest of its message.
     sequel: Option<String>,
-    kind: Kind,
+    kind: ErrorKind,
     traceback: Traceback,
     at: Option<Duration>,
     /// The count of ordinary lines when the error was logged.
     ordinary_lines: usize,
-    standing: Standing,
+    state: CandidateState,
     /// No other error has come since, so the next exception of a chain belongs to this one.
     is_latest: bool,
 }
 
 /// The kinds of error, from the one that explains most to the one that explains least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum ErrorKind {
     /// A line that a profile lists under `causes`, with its place in that list.
     Listed(usize),
     Abort,
@@ -128,13 +128,13 @@ enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Standing {
+enum CandidateState {
     /// Nothing has shown yet whether the program survived the error.
     Open,
     /// A listed cause with ordinary lines after it. C and C++ programs log the root of a failure and
-    /// then each caller's view of it, so only a traceback is a better suspect.
+    /// then each caller's view of it, so only a traceback is a better candidate.
     Followed,
-    /// The program went on after the error, so a later one is a better suspect.
+    /// The program went on after the error, so a later one is a better candidate.
     Outlived,
     /// The program was going down, so later errors followed from this one.
     Fatal,
@@ -144,65 +144,83 @@ impl CauseFinder {
     /// Takes a line that has no colours and no line break. `is_harmless` is asked only of an error.
     pub(crate) fn read(&mut self, line: &[u8], is_harmless: impl FnOnce() -> bool) {
         let line = line.trim_ascii_end();
-        let message = clue::message(line);
-        let follows_frames = matches!(self.place, Place::InFrames(_));
-        let clue = match Clue::of(line) {
-            Clue::Ordinary => Clue::Ordinary,
-            _ if is_harmless() => Clue::Warning,
+        let message = line_kind::message(line);
+        let follows_frames = matches!(self.place, TracebackPosition::InFrames(_));
+        let line_kind = match LineKind::of(line) {
+            LineKind::Ordinary => LineKind::Ordinary,
+            _ if is_harmless() => LineKind::Warning,
             // An exception's message may have any words.
-            Clue::Warning if follows_frames && clue::names_an_exception(message) => Clue::Exception,
-            clue => clue,
+            LineKind::Warning if follows_frames && line_kind::names_an_exception(message) => {
+                LineKind::Exception
+            }
+            line_kind => line_kind,
         };
         if message.is_empty() {
             return;
         }
         let place = std::mem::take(&mut self.place);
         let is_indented = message.starts_with(b" ");
-        match (place, clue) {
-            (Place::InMessage, _) if clue != Clue::Traceback => {
-                self.continue_suspect(clue, message)
+        match (place, line_kind) {
+            (TracebackPosition::InMessage, _) if line_kind != LineKind::Traceback => {
+                self.continue_candidate(line_kind, message)
             }
-            (Place::AtFirstFrame(traceback), _) if is_indented => {
-                let reaches_the_top = clue::is_top_frame(message);
-                self.place =
-                    Place::InFrames(Traceback { has_frames: true, reaches_the_top, ..traceback });
+            (TracebackPosition::AtFirstFrame(traceback), _) if is_indented => {
+                let reaches_the_top = line_kind::is_top_frame(message);
+                self.place = TracebackPosition::InFrames(Traceback {
+                    has_frames: true,
+                    reaches_the_top,
+                    ..traceback
+                });
             }
             // A traceback quotes source code, which may hold any words.
             (_, _)
-                if is_indented && (clue != Clue::Abort || matches!(place, Place::InFrames(_))) =>
+                if is_indented
+                    && (line_kind != LineKind::Abort
+                        || matches!(place, TracebackPosition::InFrames(_))) =>
             {
-                self.place = if place == Place::AfterWarning { Place::Outside } else { place };
+                self.place = if place == TracebackPosition::AfterWarning {
+                    TracebackPosition::Outside
+                } else {
+                    place
+                };
             }
-            (_, Clue::Warning) => self.place = Place::AfterWarning,
-            (_, Clue::Traceback) => {
+            (_, LineKind::Warning) => self.place = TracebackPosition::AfterWarning,
+            (_, LineKind::Traceback) => {
                 // A traceback behind a label, such as uvicorn's `ERROR:`, is a message of its own.
                 let follows_a_warning =
-                    place == Place::AfterWarning && line.starts_with(b"Traceback");
-                let is_chained = place == Place::AfterChain;
+                    place == TracebackPosition::AfterWarning && line.starts_with(b"Traceback");
+                let is_chained = place == TracebackPosition::AfterChain;
                 if !is_chained {
                     self.went_on();
                 }
                 let traceback = Traceback { follows_a_warning, is_chained, ..Traceback::default() };
-                self.place = Place::AtFirstFrame(traceback);
+                self.place = TracebackPosition::AtFirstFrame(traceback);
             }
-            (_, Clue::Chain) => self.place = Place::AfterChain,
-            (Place::AtFirstFrame(traceback) | Place::InFrames(traceback), _) => {
-                self.after_frames(traceback, clue, message);
+            (_, LineKind::Chain) => self.place = TracebackPosition::AfterChain,
+            (
+                TracebackPosition::AtFirstFrame(traceback) | TracebackPosition::InFrames(traceback),
+                _,
+            ) => {
+                self.after_frames(traceback, line_kind, message);
             }
             _ => {
-                let traceback =
-                    Traceback { is_chained: place == Place::AfterChain, ..Traceback::default() };
-                self.statement(clue, message, traceback);
+                let traceback = Traceback {
+                    is_chained: place == TracebackPosition::AfterChain,
+                    ..Traceback::default()
+                };
+                self.statement(line_kind, message, traceback);
             }
         }
     }
 
     /// Takes the reason in a line that a profile lists under `causes`, at `place` in that list.
     pub(crate) fn read_listed(&mut self, place: usize, reason: &str) {
-        let is_wrapper = Clue::of(reason.as_bytes()) == Clue::Wrapper;
-        let kind = if is_wrapper { Kind::Wrapper } else { Kind::Listed(place) };
+        let is_wrapper = LineKind::of(reason.as_bytes()) == LineKind::Wrapper;
+        let kind = if is_wrapper { ErrorKind::Wrapper } else { ErrorKind::Listed(place) };
         let traceback = match std::mem::take(&mut self.place) {
-            Place::InFrames(traceback) => Traceback { follows_a_warning: false, ..traceback },
+            TracebackPosition::InFrames(traceback) => {
+                Traceback { follows_a_warning: false, ..traceback }
+            }
             _ => Traceback::default(),
         };
         self.calm_at = self.ordinary_lines + SURVIVED_AFTER_LINES + 1;
@@ -211,18 +229,18 @@ impl CauseFinder {
 
     /// Whether no error is under way or recent, so that an ordinary line would change nothing.
     pub(crate) fn is_calm(&self) -> bool {
-        self.place == Place::Outside && self.ordinary_lines >= self.calm_at
+        self.place == TracebackPosition::Outside && self.ordinary_lines >= self.calm_at
     }
 
     /// The log's clock reads `now`.
     pub(crate) fn advance(&mut self, now: Duration) {
         self.now = Some(now);
-        if let Some(suspect) = &mut self.suspect
-            && (suspect.standing == Standing::Open
-                || (suspect.standing == Standing::Followed && self.health == Health::Running))
-            && now > *suspect.at.get_or_insert(now) + SURVIVED_AFTER
+        if let Some(candidate) = &mut self.candidate
+            && (candidate.state == CandidateState::Open
+                || (candidate.state == CandidateState::Followed && self.health == Health::Running))
+            && now > *candidate.at.get_or_insert(now) + SURVIVED_AFTER
         {
-            suspect.standing = Standing::Outlived;
+            candidate.state = CandidateState::Outlived;
         }
     }
 
@@ -233,56 +251,60 @@ impl CauseFinder {
     }
 
     fn convict(&mut self) {
-        if let Some(suspect) = &mut self.suspect
-            && suspect.standing == Standing::Open
+        if let Some(candidate) = &mut self.candidate
+            && candidate.state == CandidateState::Open
         {
-            suspect.standing = Standing::Fatal;
+            candidate.state = CandidateState::Fatal;
         }
     }
 
     /// The start has got further. One rank may do that after another has died.
     pub(crate) fn got_further(&mut self) {
         if self.health != Health::Dying {
-            (self.suspect, self.health) = (None, Health::Running);
+            (self.candidate, self.health) = (None, Health::Running);
         }
     }
 
     /// The error that best explains a failure, unless it says no more than that something else has failed.
     pub(crate) fn cause(&self) -> Option<String> {
-        let suspect = self.suspect.as_ref().filter(|suspect| suspect.kind != Kind::Wrapper)?;
+        let candidate =
+            self.candidate.as_ref().filter(|candidate| candidate.kind != ErrorKind::Wrapper)?;
         // A warning's traceback counts only if it turned out to end the program.
         let limit =
-            if suspect.traceback.follows_a_warning { LAST_WORDS } else { SURVIVED_AFTER_LINES };
+            if candidate.traceback.follows_a_warning { LAST_WORDS } else { SURVIVED_AFTER_LINES };
         let may_be_survived =
-            self.health == Health::Running && !matches!(suspect.kind, Kind::Listed(_));
-        if may_be_survived && self.lines_since(suspect) > limit {
+            self.health == Health::Running && !matches!(candidate.kind, ErrorKind::Listed(_));
+        if may_be_survived && self.lines_since(candidate) > limit {
             return None;
         }
-        Some(match &suspect.sequel {
-            Some(sequel) => format!("{} | {sequel}", suspect.text),
-            None => suspect.text.clone(),
+        Some(match &candidate.sequel {
+            Some(sequel) => format!("{} | {sequel}", candidate.text),
+            None => candidate.text.clone(),
         })
     }
 
     /// The cause, if a profile lists it.
     pub(crate) fn listed_cause(&self) -> Option<String> {
-        self.suspect
+        self.candidate
             .as_ref()
-            .filter(|suspect| matches!(suspect.kind, Kind::Listed(_)))
+            .filter(|candidate| matches!(candidate.kind, ErrorKind::Listed(_)))
             .and_then(|_| self.cause())
     }
 
     /// The cause, if it can explain a process's ending by `death`.
-    pub(crate) fn cause_of(&self, death: Death) -> Option<String> {
-        let (suspect, cause) = (self.suspect.as_ref()?, self.cause()?);
+    pub(crate) fn cause_of(&self, death: ProcessExit) -> Option<String> {
+        let (candidate, cause) = (self.candidate.as_ref()?, self.cause()?);
         if self.health != Health::Running {
             return Some(cause);
         }
-        let has_died = self.lines_since_death().is_some_and(|lines| lines <= LAST_WORDS);
         match death {
-            Death::Killed => None,
-            Death::Faulted if suspect.kind == Kind::Exception && !has_died => None,
-            _ if suspect.kind == Kind::Abort || self.lines_since(suspect) == 0 => Some(cause),
+            ProcessExit::Killed => None,
+            ProcessExit::Faulted if candidate.kind == ErrorKind::Exception && !self.has_died(0) => {
+                None
+            }
+            _ if candidate.kind == ErrorKind::Abort || self.lines_since(candidate) == 0 => {
+                Some(cause)
+            }
             // A traceback that the program printed itself looks like one that ended it.
             _ => {
                 let latest = [&self.others, &self.complaints].map(|lines| lines.0.back());
@@ -295,68 +317,78 @@ impl CauseFinder {
         }
     }
 
+    /// Whether the output ends with a fatal error, `message_lines` more of its message, and at most
+    /// a few last words.
+    pub(crate) fn has_died(&self, message_lines: usize) -> bool {
+        self.lines_since_death().is_some_and(|lines| lines <= message_lines + LAST_WORDS)
+    }
+
     /// How many ordinary lines have followed an abort, or an exception that nothing seems to have
     /// caught, unless they are enough to show that it was survived.
     pub(crate) fn lines_since_death(&self) -> Option<usize> {
-        let suspect = self.suspect.as_ref()?;
-        let ends_a_program = suspect.kind == Kind::Abort || suspect.traceback.reaches_the_top;
-        Some(self.lines_since(suspect))
+        let candidate = self.candidate.as_ref()?;
+        let ends_a_program =
+            candidate.kind == ErrorKind::Abort || candidate.traceback.reaches_the_top;
+        Some(self.lines_since(candidate))
             .filter(|&lines| ends_a_program && lines <= SURVIVED_AFTER_LINES)
     }
 
     /// Why the process ended by `death`. If no error stands out, its last lines are quoted.
-    pub(crate) fn explain(&self, death: Death) -> Option<String> {
+    pub(crate) fn explain(&self, death: ProcessExit) -> Option<String> {
         let since = self.ordinary_lines.saturating_sub(SURVIVED_AFTER_LINES);
         let last_lines = [&self.complaints, &self.wrappers, &self.others];
         let quote = || last_lines.into_iter().find_map(|lines| lines.quote(since));
-        let has_failed = matches!(death, Death::Failed | Death::Faulted);
+        let has_failed = matches!(death, ProcessExit::Failed | ProcessExit::Faulted);
         self.cause_of(death).or_else(|| quote().filter(|_| has_failed))
     }
 
-    fn lines_since(&self, suspect: &Suspect) -> usize {
-        self.ordinary_lines - suspect.ordinary_lines
+    fn lines_since(&self, candidate: &CauseCandidate) -> usize {
+        self.ordinary_lines - candidate.ordinary_lines
     }
 
     /// Takes the first line after a traceback's frames, which should name its exception.
-    fn after_frames(&mut self, traceback: Traceback, clue: Clue, message: &[u8]) {
-        if clue::is_a_stop(message) {
+    fn after_frames(&mut self, traceback: Traceback, line_kind: LineKind, message: &[u8]) {
+        if line_kind::is_a_stop(message) {
             return self.complaints.push(message, self.ordinary_lines);
         }
-        let is_unknown = matches!(clue, Clue::Complaint | Clue::Ordinary);
-        let clue =
-            if is_unknown && clue::names_an_exception(message) { Clue::Exception } else { clue };
+        let is_unknown = matches!(line_kind, LineKind::Complaint | LineKind::Ordinary);
+        let line_kind = if is_unknown && line_kind::names_an_exception(message) {
+            LineKind::Exception
+        } else {
+            line_kind
+        };
         if !traceback.follows_a_warning || traceback.reaches_the_top {
-            self.statement(clue, message, traceback);
+            self.statement(line_kind, message, traceback);
         }
     }
 
-    fn statement(&mut self, clue: Clue, message: &[u8], traceback: Traceback) {
-        let kind = match clue {
-            Clue::Abort => Kind::Abort,
-            Clue::Exception => Kind::Exception,
-            Clue::Wrapper => {
+    fn statement(&mut self, line_kind: LineKind, message: &[u8], traceback: Traceback) {
+        let kind = match line_kind {
+            LineKind::Abort => ErrorKind::Abort,
+            LineKind::Exception => ErrorKind::Exception,
+            LineKind::Wrapper => {
                 self.wrappers.push(message, self.ordinary_lines);
                 if self.health != Health::Dying {
                     self.health = Health::Shaken(self.ordinary_lines);
                 }
                 self.convict();
-                Kind::Wrapper
+                ErrorKind::Wrapper
             }
-            Clue::Complaint => return self.complaints.push(message, self.ordinary_lines),
+            LineKind::Complaint => return self.complaints.push(message, self.ordinary_lines),
             _ => return self.ordinary(message),
         };
         self.calm_at = self.ordinary_lines + SURVIVED_AFTER_LINES + 1;
-        if let Some(root) = &mut self.suspect
+        if let Some(root) = &mut self.candidate
             && traceback.is_chained
             && root.is_latest
-            && root.kind != Kind::Wrapper
+            && root.kind != ErrorKind::Wrapper
         {
             root.traceback.reaches_the_top |= traceback.reaches_the_top;
-            if kind != Kind::Wrapper && !matches!(root.kind, Kind::Listed(_)) {
+            if kind != ErrorKind::Wrapper && !matches!(root.kind, ErrorKind::Listed(_)) {
                 root.sequel = Some(quote(message));
             }
-        } else if self.consider(kind, message, traceback) && clue::is_continued(message) {
-            self.place = Place::InMessage;
+        } else if self.consider(kind, message, traceback) && line_kind::is_continued(message) {
+            self.place = TracebackPosition::InMessage;
         }
     }
 
@@ -365,68 +397,69 @@ impl CauseFinder {
         self.others.push(message, self.ordinary_lines);
         if matches!(self.health, Health::Shaken(at) if self.ordinary_lines > at + SURVIVED_AFTER_LINES)
         {
-            (self.suspect, self.health) = (None, Health::Running);
+            (self.candidate, self.health) = (None, Health::Running);
         }
         self.went_on();
     }
 
     fn went_on(&mut self) {
-        if let Some(suspect) = &mut self.suspect
-            && suspect.standing == Standing::Open
+        if let Some(candidate) = &mut self.candidate
+            && candidate.state == CandidateState::Open
         {
-            if !matches!(suspect.kind, Kind::Listed(_)) {
-                suspect.standing = Standing::Outlived;
-            } else if self.ordinary_lines > suspect.ordinary_lines {
-                suspect.standing = Standing::Followed;
+            if !matches!(candidate.kind, ErrorKind::Listed(_)) {
+                candidate.state = CandidateState::Outlived;
+            } else if self.ordinary_lines > candidate.ordinary_lines {
+                candidate.state = CandidateState::Followed;
             }
         }
     }
 
-    /// Returns whether the error has become the suspect.
-    fn consider(&mut self, kind: Kind, message: &[u8], traceback: Traceback) -> bool {
-        let is_better = self.suspect.as_ref().is_none_or(|known| match (kind, known.kind) {
-            (Kind::Wrapper, _) => false,
-            (_, Kind::Wrapper) => true,
-            _ if known.standing == Standing::Outlived => true,
-            _ if known.standing == Standing::Followed && traceback.has_frames => {
+    /// Returns whether the error has become the candidate.
+    fn consider(&mut self, kind: ErrorKind, message: &[u8], traceback: Traceback) -> bool {
+        let is_better = self.candidate.as_ref().is_none_or(|known| match (kind, known.kind) {
+            (ErrorKind::Wrapper, _) => false,
+            (_, ErrorKind::Wrapper) => true,
+            _ if known.state == CandidateState::Outlived => true,
+            _ if known.state == CandidateState::Followed && traceback.has_frames => {
                 !traceback.is_chained
             }
-            (Kind::Abort, Kind::Exception) => known.standing == Standing::Open,
+            (ErrorKind::Abort, ErrorKind::Exception) => known.state == CandidateState::Open,
             _ => kind < known.kind,
         });
         if is_better {
             let mut text = quote(message);
-            if let Some(listed) = self.suspect.take_if(|known| known.standing == Standing::Followed)
-                && !matches!(kind, Kind::Listed(_))
+            if let Some(listed) =
+                self.candidate.take_if(|known| known.state == CandidateState::Followed)
+                && !matches!(kind, ErrorKind::Listed(_))
             {
                 text = format!("{text} (earlier, and perhaps survived: {})", listed.text);
             }
-            self.suspect = Some(Suspect {
+            self.candidate = Some(CauseCandidate {
                 text,
                 sequel: None,
                 kind,
                 traceback,
                 at: self.now,
                 ordinary_lines: self.ordinary_lines,
-                standing: if self.health == Health::Running {
-                    Standing::Open
+                state: if self.health == Health::Running {
+                    CandidateState::Open
                 } else {
-                    Standing::Fatal
+                    CandidateState::Fatal
                 },
                 is_latest: true,
             });
-        } else if let Some(known) = &mut self.suspect {
+        } else if let Some(known) = &mut self.candidate {
             known.traceback.reaches_the_top |= traceback.reaches_the_top;
             known.is_latest = false;
         }
         is_better
     }
 
-    fn continue_suspect(&mut self, clue: Clue, message: &[u8]) {
-        let Some(suspect) = &mut self.suspect else { return };
-        suspect.sequel = Some(quote(message));
-        if clue == Clue::Wrapper {
-            suspect.kind = Kind::Wrapper;
+    fn continue_candidate(&mut self, line_kind: LineKind, message: &[u8]) {
+        let Some(candidate) = &mut self.candidate else { return };
+        candidate.sequel = Some(quote(message));
+        if line_kind == LineKind::Wrapper {
+            candidate.kind = ErrorKind::Wrapper;
         }
     }
 }

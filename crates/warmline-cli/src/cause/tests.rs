@@ -1,7 +1,7 @@
-use super::{Death, of_log};
+use super::{ProcessExit, of_log};
 
 fn cause(text: &str) -> String {
-    of_log(text.as_bytes(), Death::Failed).unwrap()
+    of_log(text.as_bytes(), ProcessExit::Failed).unwrap()
 }
 
 fn traceback(exception: &str) -> String {
@@ -107,16 +107,22 @@ fn an_abort_is_told_with_its_message() {
 #[test]
 fn an_exception_sends_no_sigkill_unless_its_launcher_does() {
     let log = traceback("ImportError: no flash_attn");
-    assert_eq!(of_log(log.as_bytes(), Death::Killed), None);
+    assert_eq!(of_log(log.as_bytes(), ProcessExit::Killed), None);
     let reported = format!("{log}child exited with code 1");
-    assert_eq!(of_log(reported.as_bytes(), Death::Killed).unwrap(), "ImportError: no flash_attn");
+    assert_eq!(
+        of_log(reported.as_bytes(), ProcessExit::Killed).unwrap(),
+        "ImportError: no flash_attn"
+    );
 }
 
 #[test]
 fn an_exit_with_0_is_explained_by_an_exception_and_not_by_chatter() {
     let log = traceback("RuntimeError: no event loop");
-    assert_eq!(of_log(log.as_bytes(), Death::Succeeded).unwrap(), "RuntimeError: no event loop");
-    assert_eq!(of_log(b"0 errors\ndone", Death::Succeeded), None);
+    assert_eq!(
+        of_log(log.as_bytes(), ProcessExit::Succeeded).unwrap(),
+        "RuntimeError: no event loop"
+    );
+    assert_eq!(of_log(b"0 errors\ndone", ProcessExit::Succeeded), None);
 }
 
 #[test]
@@ -170,7 +176,7 @@ fn a_traceback_is_known_by_its_frames_whatever_its_last_line() {
 #[test]
 fn an_exception_that_was_survived_does_not_explain_a_segfault() {
     let log = traceback("ImportError: no flash_attn") + "a\nb\nc\n";
-    assert_eq!(of_log(log.as_bytes(), Death::Faulted).unwrap(), "a | b | c");
+    assert_eq!(of_log(log.as_bytes(), ProcessExit::Faulted).unwrap(), "a | b | c");
     let log = log + "Fatal Python error: Segmentation fault";
-    assert!(of_log(log.as_bytes(), Death::Faulted).unwrap().contains("Segmentation fault"));
+    assert!(of_log(log.as_bytes(), ProcessExit::Faulted).unwrap().contains("Segmentation fault"));
 }

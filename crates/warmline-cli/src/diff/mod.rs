@@ -22,12 +22,12 @@ use std::path::{Path, PathBuf};
 use warmline::__private::report::Load;
 
 pub(crate) use self::budget::Budget;
-pub(crate) use self::output::{Detail, Format, markdown};
+pub(crate) use self::output::{DiffDetail, DiffFormat, markdown};
 pub(crate) use self::results::Results;
 pub(crate) use self::starts::tag;
 use self::starts::{StartSelection, is_baseline, is_from_bench};
 pub(crate) use self::statistics::{Interval, RISK, Sampling, Shift, median};
-use crate::{Failure, input, say};
+use crate::{CommandError, input, say};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -58,25 +58,25 @@ pub(crate) struct Diff {
     budget: Option<Budget>,
     /// What to print.
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: DiffFormat,
     /// The profile to read the server's log by [default: detected]
     #[arg(long, value_name = "NAME|FILE")]
     profile: Option<String>,
 }
 
 impl Diff {
-    pub(crate) fn run(self) -> Result<(), Failure> {
+    pub(crate) fn run(self) -> Result<(), CommandError> {
         let results = match &self.after {
             Some(after) => self.compare_files(after)?,
             None => self.compare_commands()?,
         };
-        results.print(self.format, Detail::Changes)?;
+        results.print(self.format, DiffDetail::Changes)?;
         results.status()
     }
 
-    fn compare_files(&self, after_path: &Path) -> Result<Results, Failure> {
+    fn compare_files(&self, after_path: &Path) -> Result<Results, CommandError> {
         if self.before == *"-" && after_path == "-" {
-            return Err(Failure::Unusable("only one side can be standard input".into()));
+            return Err(CommandError::Unusable("only one side can be standard input".into()));
         }
         let (before, after) = (self.read(&self.before)?, self.read(after_path)?);
         let uses_all = self.all || before.iter().chain(&after).any(is_from_bench);
@@ -85,10 +85,10 @@ impl Diff {
         Ok(Results::compare(&before, &after, selection, self.budget))
     }
 
-    fn compare_commands(&self) -> Result<Results, Failure> {
+    fn compare_commands(&self) -> Result<Results, CommandError> {
         let loads = self.read(&self.before)?;
         if !loads.iter().any(is_baseline) {
-            return Err(Failure::Unusable(
+            return Err(CommandError::Unusable(
                 "name a second file, AFTER; one is enough only if `warmline bench --against` made it"
                     .into(),
             ));
@@ -96,7 +96,7 @@ impl Diff {
         Ok(Results::of_bench(&loads, self.budget))
     }
 
-    fn read(&self, path: &Path) -> Result<Vec<Load>, Failure> {
+    fn read(&self, path: &Path) -> Result<Vec<Load>, CommandError> {
         input::some_loads(path, self.profile.as_deref())
     }
 }

@@ -10,7 +10,7 @@ use super::budget::{Budget, VerdictKind};
 use super::comparison::Comparison;
 use super::starts::{StartSelection, by_model, is_baseline};
 use super::summary::Summary;
-use crate::Failure;
+use crate::CommandError;
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Results {
@@ -64,7 +64,7 @@ impl Results {
     }
 
     /// What the command exits with.
-    pub(crate) fn status(&self) -> Result<(), Failure> {
+    pub(crate) fn status(&self) -> Result<(), CommandError> {
         let (mut is_over, mut undecided) = (false, None);
         for comparison in &self.comparisons {
             let Some(verdict) = &comparison.budget else { continue };
@@ -85,9 +85,9 @@ impl Results {
         }
         let shares_no_model = self.comparisons.is_empty() && self.summaries.is_empty();
         if is_over || shares_no_model {
-            return Err(Failure::Finding);
+            return Err(CommandError::Finding);
         }
-        undecided.map_or(Ok(()), |why| Err(Failure::Unusable(one_line(&why).into())))
+        undecided.map_or(Ok(()), |why| Err(CommandError::Unusable(one_line(&why).into())))
     }
 }
 

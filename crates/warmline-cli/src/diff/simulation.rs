@@ -8,7 +8,7 @@ use warmline::__private::report::Load;
 
 use super::starts::StartSelection;
 use super::{Budget, Results, tag};
-use crate::Failure;
+use crate::CommandError;
 
 const TRIALS: usize = 1000;
 const RUNS: usize = 10;
@@ -110,7 +110,7 @@ impl Machine {
 const NOISES: [Noise; 3] = [Noise::LogNormal, Noise::Exponential, Noise::ColdFirstStart];
 
 fn fails(results: &Results) -> bool {
-    matches!(results.status(), Err(Failure::Finding))
+    matches!(results.status(), Err(CommandError::Finding))
 }
 
 #[test]

@@ -12,7 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use self::manifest::Node;
 use self::template::{InjectOptions, Injection, Template, default_image};
-use crate::{Failure, count, print, say};
+use crate::{CommandError, count, print, say};
 
 const MAX_MANIFEST_BYTES: u64 = 32 << 20;
 const RAY_KEEPS_COMMAND: &str = "ray.io/overwrite-container-cmd";
@@ -66,11 +66,11 @@ struct Pass {
 }
 
 impl Inject {
-    pub(crate) fn run(self) -> Result<(), Failure> {
+    pub(crate) fn run(self) -> Result<(), CommandError> {
         let is_stdin = self.file.as_os_str() == "-";
         let source =
             if is_stdin { "standard input".into() } else { self.file.display().to_string() };
-        let refuse = |why: String| Failure::Unusable(format!("{source}: {why}"));
+        let refuse = |why: String| CommandError::Unusable(format!("{source}: {why}"));
         let text = match is_stdin {
             true => read(io::stdin()),
             false => File::open(&self.file).and_then(read),

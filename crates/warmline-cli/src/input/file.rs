@@ -8,7 +8,7 @@ use warmline::__private::report::{Load, Report};
 use warmline::__private::text::one_line;
 
 use super::pipe::IgnoringPauses;
-use crate::Failure;
+use crate::CommandError;
 use crate::logs;
 use crate::profile::{Candidates, Profile};
 
@@ -28,7 +28,7 @@ pub(super) fn read(
     candidates: &Candidates,
     form: Option<logs::Form>,
     on_pause: &mut dyn FnMut(&[Load]),
-) -> Result<Content, Failure> {
+) -> Result<Content, CommandError> {
     let unusable = |error| unreadable(path, &error);
     let head = logs::head(&mut text).map_err(unusable)?;
     if head.is_empty() {
@@ -45,7 +45,7 @@ pub(super) fn read(
         let loads = read_report(head[start..].chain(text)).map_err(unusable)?;
         return Ok(Content { loads, if_none: "the report has no load in it".into() });
     }
-    let logs::Findings { loads, servers, warnings } =
+    let logs::LogContents { loads, servers, warnings } =
         logs::follow(head.chain(text), candidates, form, on_pause).map_err(unusable)?;
     warnings.iter().for_each(|warning| say(path, warning));
     let if_none =
@@ -61,11 +61,11 @@ pub(super) fn say(path: &Path, message: &str) {
     let _ = writeln!(io::stderr(), "warmline: {}: {message}", name(path));
 }
 
-pub(super) fn unreadable(path: &Path, error: &io::Error) -> Failure {
-    Failure::Unusable(format!("cannot read {}: {error}", name(path)))
+pub(super) fn unreadable(path: &Path, error: &io::Error) -> CommandError {
+    CommandError::Unusable(format!("cannot read {}: {error}", name(path)))
 }
 
-pub(super) fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
+pub(super) fn open(path: &Path) -> Result<Box<dyn Read + Send>, CommandError> {
     if path != "-" {
         return Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?));
     }

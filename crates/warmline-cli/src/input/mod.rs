@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use warmline::__private::report::Load;
 use warmline::__private::timeline::Attribute;
 
-use crate::Failure;
+use crate::CommandError;
 use crate::logs::Form;
 use crate::profile::Candidates;
 use copies::DistinctLoads;
@@ -21,7 +21,10 @@ const MAX_FOLDER_DEPTH: usize = 8;
 
 /// The loads in reports, logs and folders of them, oldest first in each. `-` is standard input, and
 /// `profile` is a profile's name or file. A start that was saved twice counts once.
-pub(crate) fn loads_in(paths: &[PathBuf], profile: Option<&str>) -> Result<Vec<Load>, Failure> {
+pub(crate) fn loads_in(
+    paths: &[PathBuf],
+    profile: Option<&str>,
+) -> Result<Vec<Load>, CommandError> {
     read_all(&files_in(paths)?, &Candidates::new(profile)?, None, false)
 }
 
@@ -30,11 +33,11 @@ fn some_loads_in(
     paths: &[PathBuf],
     profile: Option<&str>,
     form: Option<Form>,
-) -> Result<Vec<Load>, Failure> {
+) -> Result<Vec<Load>, CommandError> {
     some(read_all(&files_in(paths)?, &Candidates::new(profile)?, form, true)?)
 }
 
-pub(crate) fn some_loads(path: &Path, profile: Option<&str>) -> Result<Vec<Load>, Failure> {
+pub(crate) fn some_loads(path: &Path, profile: Option<&str>) -> Result<Vec<Load>, CommandError> {
     some_loads_in(&[path.into()], profile, None)
 }
 
@@ -45,7 +48,7 @@ pub(crate) fn follow(
     profile: Option<&str>,
     form: Option<Form>,
     on_pause: &mut dyn FnMut(&[Load]),
-) -> Result<Vec<Load>, Failure> {
+) -> Result<Vec<Load>, CommandError> {
     let path = match paths {
         [path] if pipe::may_never_end(path) => path,
         _ => return some_loads_in(paths, profile, form),
@@ -59,8 +62,8 @@ pub(crate) fn follow(
     some(loads)
 }
 
-fn some(loads: Vec<Load>) -> Result<Vec<Load>, Failure> {
-    if loads.is_empty() { Err(Failure::Finding) } else { Ok(loads) }
+fn some(loads: Vec<Load>) -> Result<Vec<Load>, CommandError> {
+    if loads.is_empty() { Err(CommandError::Finding) } else { Ok(loads) }
 }
 
 fn read_all(
@@ -68,7 +71,7 @@ fn read_all(
     candidates: &Candidates,
     form: Option<Form>,
     explains: bool,
-) -> Result<Vec<Load>, Failure> {
+) -> Result<Vec<Load>, CommandError> {
     let mut all = DistinctLoads::default();
     for path in files {
         let text =
@@ -94,7 +97,7 @@ fn read_all(
 }
 
 /// The paths, with each folder replaced by its files.
-fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, CommandError> {
     let mut files = Vec::new();
     for path in paths {
         if path == "-" || !path.is_dir() {

@@ -7,8 +7,8 @@ use warmline::__private::timeline::Event;
 use super::markers::error;
 use super::process::{LONGEST_PREAMBLE, Stage};
 use super::stamp::CLOCK_SLACK;
-use super::{Doubt, Judge, LoadId, Observation, Pace, Stamp, Update};
-use crate::profile::{Marker, Step};
+use super::{Doubt, Judge, LoadId, LogMode, Observation, Stamp, Update};
+use crate::profile::{Marker, ProfileStep};
 
 /// How many loads back a doubt can reach.
 const MAX_DOUBTED: LoadId = 1000;
@@ -83,7 +83,7 @@ impl Judge {
     }
 
     fn step_after_ready(&mut self, marker: &Marker<'_>, now: Option<Stamp>) {
-        if self.pace == Pace::Saved {
+        if self.pace == LogMode::Saved {
             self.doubt_or_restart(marker, now);
         } else if marker.matches(&marker.profile.before_ready) && !self.process.has_announced {
             // The ready line that ended the start was another program's.
@@ -98,7 +98,7 @@ impl Judge {
         let begins_anew = required().next().is_some_and(|step| marker.matches(&step.begin));
         let ends_a_step = required().any(|step| marker.matches(&step.end));
         // Several API servers each run the last step, and the first has announced its own ready line.
-        let is_a_siblings = |step: &Step| {
+        let is_a_siblings = |step: &ProfileStep| {
             let repeats_the_last = step.end.is_empty() && self.process.has_announced;
             !self.process.mixing.has_interrupted() && (repeats_the_last || is_within(CLOCK_SLACK))
         };

@@ -7,9 +7,11 @@ use warmline::__private::timeline::{Ending, Outcome};
 
 use super::lifecycle::PHASE_PATIENCE;
 use super::process::Stage;
-use super::{Awaits, Gate, Judge, Lifecycle, LoadId, Observation, Pace, Phases, Speaker, Stamp};
-use crate::cause::Death;
-use crate::profile::Loads;
+use super::{
+    EventOrigin, Gate, Judge, Lifecycle, LoadId, LogMode, Observation, Phases, ReadySignal, Stamp,
+};
+use crate::cause::ProcessExit;
+use crate::profile::LoadPolicy;
 
 /// Whether to send the first request.
 pub(crate) enum Turn {
@@ -22,7 +24,7 @@ pub(crate) enum Turn {
 impl Judge {
     pub(crate) fn live(has_probe: bool) -> Self {
         let gate = if has_probe { Gate::Probing } else { Gate::NoProbe };
-        let mut judge = Self { pace: Pace::Live, gate, ..Self::default() };
+        let mut judge = Self { pace: LogMode::Live, gate, ..Self::default() };
         judge.process.origin = Some(Stamp::seen(Duration::ZERO));
         judge
     }
@@ -68,16 +70,16 @@ impl Judge {
 
     /// Begins the load that began with the process.
     pub(crate) fn begin_start(&mut self) -> LoadId {
-        let awaits = if self.is_at_gate() { Awaits::Gate } else { Awaits::Word };
+        let ready_signal = if self.is_at_gate() { ReadySignal::Gate } else { ReadySignal::Word };
         self.process.has_unlogged_start = true;
-        self.begin(self.process.origin, true, awaits);
+        self.begin(self.process.origin, true, ready_signal);
         self.last_load
     }
 
     /// Begins the log's first load now, so that a server that dies before its first marker has one.
     pub(crate) fn expect_a_load(&mut self) {
         if let Some(profile) =
-            self.profile.clone().filter(|profile| profile.loads != Loads::OnDemand)
+            self.profile.clone().filter(|profile| profile.loads != LoadPolicy::OnDemand)
         {
             self.open_logged(&profile, self.process.origin);
         }
@@ -85,19 +87,19 @@ impl Judge {
 
     /// Begins a later load for a `[PHASE]` line. Returns its id, and whether it is a reload.
     pub(crate) fn begin_phases(&mut self, at: Duration, is_another_model: bool) -> (LoadId, bool) {
-        let awaits = if self.is_at_gate() {
-            Awaits::Gate
+        let ready_signal = if self.is_at_gate() {
+            ReadySignal::Gate
         } else if !self.history.any_ready && !self.gate.has_answered() {
-            Awaits::Word
+            ReadySignal::Word
         } else if self.history.says_ready && is_another_model {
-            Awaits::WordOrLastPhase
+            ReadySignal::WordOrLastPhase
         } else {
-            Awaits::LastPhase
+            ReadySignal::LastPhase
         };
-        let is_reload = !matches!(awaits, Awaits::Gate | Awaits::Word);
+        let is_reload = !matches!(ready_signal, ReadySignal::Gate | ReadySignal::Word);
         // Long after the probe, a `ready` line is about this new load and not about the start.
         self.history.probed_start.take_if(|start| is_reload && at > start.ended + PHASE_PATIENCE);
-        self.begin(Some(Stamp::seen(at)), false, awaits);
+        self.begin(Some(Stamp::seen(at)), false, ready_signal);
         (self.last_load, is_reload)
     }
 
@@ -124,7 +126,9 @@ impl Judge {
         let Some(place) = self.place_of(load) else { return };
         let at = at.saturating_sub(self.open[place].start());
         match observation {
-            Observation::Ready => self.observe_ready(place, observation, at, Speaker::PhaseLine),
+            Observation::Ready => {
+                self.observe_ready(place, observation, at, EventOrigin::PhaseLine)
+            }
             _ => self.observe(place, observation, at),
         };
     }
@@ -139,8 +143,8 @@ impl Judge {
     pub(crate) fn handed_off(&mut self, load: LoadId) {
         self.history.is_log_distrusted = false;
         let Some(place) = self.place_of(load) else { return };
-        if self.open[place].awaits != Awaits::Gate {
-            self.open[place].awaits = Awaits::Word;
+        if self.open[place].ready_signal != ReadySignal::Gate {
+            self.open[place].ready_signal = ReadySignal::Word;
         }
     }
 
@@ -151,12 +155,16 @@ impl Judge {
 
     /// The loads that wait for the probe and the request.
     pub(crate) fn loads_at_gate(&self) -> Vec<LoadId> {
-        self.open.iter().filter(|load| load.awaits == Awaits::Gate).map(|load| load.id).collect()
+        self.open
+            .iter()
+            .filter(|load| load.ready_signal == ReadySignal::Gate)
+            .map(|load| load.id)
+            .collect()
     }
 
     /// When a step of a load at the gate last began or ended.
     pub(crate) fn last_step_at_gate(&self) -> Duration {
-        let at_gate = self.open.iter().filter(|load| load.awaits == Awaits::Gate);
+        let at_gate = self.open.iter().filter(|load| load.ready_signal == ReadySignal::Gate);
         at_gate.map(|load| load.start() + load.last_step).max().unwrap_or_default()
     }
 
@@ -177,7 +185,7 @@ impl Judge {
         let Gate::RequestDue { since } = self.gate else { return Turn::Never };
         let server = self.server_facts();
         let mut doubts = Vec::new();
-        for load in self.open.iter().filter(|load| load.awaits == Awaits::Gate) {
+        for load in self.open.iter().filter(|load| load.ready_signal == ReadySignal::Gate) {
             let [since, now] = [since, now].map(|time| time.saturating_sub(load.start()));
             match load.lifecycle.after_probe(&load.facts(server), since, now) {
                 Some(verdict) => doubts.push(verdict.doubt),
@@ -191,7 +199,7 @@ impl Judge {
         self.gate = Gate::Requesting;
         self.process.came_up(now, false);
         for (load, doubt) in
-            self.open.iter_mut().filter(|load| load.awaits == Awaits::Gate).zip(doubts)
+            self.open.iter_mut().filter(|load| load.ready_signal == ReadySignal::Gate).zip(doubts)
         {
             let at = now.saturating_sub(load.start());
             doubt.into_iter().for_each(|doubt| load.doubt(doubt));
@@ -202,7 +210,7 @@ impl Judge {
     }
 
     /// What the output says of why the server ended so. With `quotes_last_lines`, anything will do.
-    pub(crate) fn explain(&self, death: Death, quotes_last_lines: bool) -> Option<String> {
+    pub(crate) fn explain(&self, death: ProcessExit, quotes_last_lines: bool) -> Option<String> {
         let causes = &self.process.causes;
         let of_a_model = self.open.iter().find_map(|load| load.causes.as_ref()?.cause_of(death));
         let announced = || {

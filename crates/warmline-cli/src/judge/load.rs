@@ -8,10 +8,11 @@ use warmline::__private::timeline::{Attributes, Ending, Event, Outcome, Part};
 use super::stamp::CLOCK_SLACK;
 use super::steps::Steps;
 use super::{
-    Awaits, Doubt, Facts, FailedPhase, Lifecycle, LoadId, Observation, Scale, Stamp, Update, Work,
+    Doubt, Facts, FailedPhase, Lifecycle, LoadId, Observation, OpenWork, ReadySignal, Scale, Stamp,
+    Update,
 };
 use crate::cause::CauseFinder;
-use crate::profile::{Loads, Marker, Name};
+use crate::profile::{LoadPolicy, Marker, Name};
 
 /// The phase in which a model that is ready waits for its server or its probe.
 pub(crate) const READINESS: &str = "readiness";
@@ -19,12 +20,12 @@ pub(crate) const READINESS: &str = "readiness";
 const WAIT_SPAN: SpanId = 1 << 32;
 
 #[derive(Debug)]
-pub(super) struct Load {
+pub(super) struct JudgedLoad {
     pub(super) id: LoadId,
     pub(super) origin: Option<Stamp>,
     /// The load began with the server's process.
     pub(super) has_boot: bool,
-    pub(super) awaits: Awaits,
+    pub(super) ready_signal: ReadySignal,
     pub(super) lifecycle: Lifecycle,
     pub(super) last_step: Duration,
     pub(super) phases: Phases,
@@ -67,13 +68,18 @@ pub(crate) struct Phases {
     pub(crate) lost: Vec<String>,
 }
 
-impl Load {
-    pub(super) fn new(id: LoadId, origin: Option<Stamp>, has_boot: bool, awaits: Awaits) -> Self {
+impl JudgedLoad {
+    pub(super) fn new(
+        id: LoadId,
+        origin: Option<Stamp>,
+        has_boot: bool,
+        ready_signal: ReadySignal,
+    ) -> Self {
         Self {
             id,
             origin,
             has_boot,
-            awaits,
+            ready_signal,
             lifecycle: Lifecycle::Loading,
             last_step: Duration::ZERO,
             phases: Phases::default(),
@@ -101,16 +107,17 @@ impl Load {
     /// The load's own facts, added to those of its `server`.
     pub(super) fn facts<'a>(&'a self, server: Facts<'static>) -> Facts<'a> {
         let steps = self.steps.as_ref();
-        let is_one_of_many = steps.is_some_and(|steps| steps.profile().loads != Loads::PerProcess);
+        let is_one_of_many =
+            steps.is_some_and(|steps| steps.profile().loads != LoadPolicy::PerProcess);
         let work = match (self.phases.unfinished.as_deref(), steps.and_then(Steps::current)) {
-            _ if self.phases.has_workers || is_one_of_many => Work::Model,
-            (Some(phase), _) if self.phases.has_client => Work::ClientPhase(phase),
-            (_, Some(step)) => Work::Step(&step.name),
-            (Some(phase), None) => Work::PrintedPhase(phase),
-            (None, None) => Work::Idle,
+            _ if self.phases.has_workers || is_one_of_many => OpenWork::Model,
+            (Some(phase), _) if self.phases.has_client => OpenWork::ClientPhase(phase),
+            (_, Some(step)) => OpenWork::Step(&step.name),
+            (Some(phase), None) => OpenWork::PrintedPhase(phase),
+            (None, None) => OpenWork::Idle,
         };
         Facts {
-            awaits: self.awaits,
+            ready_signal: self.ready_signal,
             gate: server.gate.since(self.start()),
             can_retract: server.can_retract && self.has_boot && self.is_logged,
             work,
@@ -191,7 +198,7 @@ impl Load {
         let reached = steps.now();
         let effect = steps.read(marker, causes, out);
         let is_final = effect.is_final
-            && (marker.profile.loads != Loads::PerProcess || steps.only_step.is_some());
+            && (marker.profile.loads != LoadPolicy::PerProcess || steps.only_step.is_some());
         if effect.failure.is_some() {
             causes.going_down();
         }

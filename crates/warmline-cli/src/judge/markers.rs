@@ -6,13 +6,13 @@ use warmline::__private::timeline::{Ending, Outcome};
 
 use super::after_ready::Mixing;
 use super::process::Process;
-use super::{Doubt, Gate, Judge, Lifecycle, Observation, Pace, Speaker, Stamp, Update};
+use super::{Doubt, EventOrigin, Gate, Judge, Lifecycle, LogMode, Observation, Stamp, Update};
 use crate::cause::CauseFinder;
-use crate::profile::{Loads, Marker, Profile};
+use crate::profile::{LoadPolicy, Marker, Profile};
 
 /// A marker, and when it was logged.
 #[derive(Debug)]
-pub(crate) struct Sighting<'a> {
+pub(crate) struct TimedMarker<'a> {
     pub(crate) marker: Marker<'a>,
     pub(crate) now: Option<Stamp>,
     /// For a `start` or `early` marker, the time of the line before it.
@@ -31,8 +31,8 @@ impl Judge {
     pub(crate) fn read_by(&mut self, profile: Arc<Profile>) {
         self.profile = Some(profile);
         match self.pace {
-            Pace::Live => self.process.causes = CauseFinder::default(),
-            Pace::Saved => self.process = Process::new(None, Mixing::after(self.last_load)),
+            LogMode::Live => self.process.causes = CauseFinder::default(),
+            LogMode::Saved => self.process = Process::new(None, Mixing::after(self.last_load)),
         }
     }
 
@@ -54,7 +54,7 @@ impl Judge {
     /// Whether the server may be taking requests, and so be logging its users' text.
     pub(crate) fn is_serving(&self) -> bool {
         self.process.is_up()
-            || self.profile.as_ref().is_some_and(|profile| profile.loads == Loads::OnDemand)
+            || self.profile.as_ref().is_some_and(|profile| profile.loads == LoadPolicy::OnDemand)
             || self.open.iter().any(|load| matches!(load.lifecycle, Lifecycle::Unconfirmed(_)))
     }
 
@@ -66,7 +66,7 @@ impl Judge {
     /// Whether a line can be left out if it has no marker and begins no error.
     pub(crate) fn can_skip_text(&self) -> bool {
         let mut of_models = self.open.iter().filter_map(|load| load.causes.as_ref());
-        self.pace == Pace::Saved
+        self.pace == LogMode::Saved
             && self.process.causes.is_calm()
             && of_models.all(CauseFinder::is_calm)
     }
@@ -82,8 +82,8 @@ impl Judge {
         }
     }
 
-    pub(crate) fn marker(&mut self, seen: &Sighting<'_>) {
-        let Sighting { marker, now, .. } = seen;
+    pub(crate) fn marker(&mut self, seen: &TimedMarker<'_>) {
+        let TimedMarker { marker, now, .. } = seen;
         if let Some(now) = now {
             self.tick(now.at);
         }
@@ -94,7 +94,7 @@ impl Judge {
             return;
         }
         // We started the process ourselves, so once it is up no second start is possible.
-        let may_restart = !self.process.is_up() || self.pace == Pace::Saved;
+        let may_restart = !self.process.is_up() || self.pace == LogMode::Saved;
         let start = marker.find(&marker.profile.start).filter(|_| may_restart);
         let is_surely_its_own = start.is_some() || !self.is_serving();
         if let Some(start) = start {
@@ -134,7 +134,7 @@ impl Judge {
         let failure = marker.failure();
         match self.choose(marker, failure.is_some(), now) {
             Some(place) => self.read_steps(place, marker, now),
-            None if profile.loads == Loads::OnDemand => self.rename_last_load(marker, now),
+            None if profile.loads == LoadPolicy::OnDemand => self.rename_last_load(marker, now),
             None => {}
         }
         self.look_for_causes(marker, now);
@@ -208,7 +208,7 @@ impl Judge {
 
     fn look_for_causes(&mut self, marker: &Marker<'_>, now: Option<Stamp>) {
         let is_plain =
-            self.pace == Pace::Saved && marker.is_listed() && !marker.may_begin_an_error();
+            self.pace == LogMode::Saved && marker.is_listed() && !marker.may_begin_an_error();
         let read = |causes: &mut CauseFinder| {
             if let Some(now) = now {
                 causes.advance(now.at);
@@ -242,7 +242,7 @@ impl Judge {
                 unfinished: unfinished.map(|step| step.name.clone()),
                 is_announced: self.process.has_announced || marker.profile.before_ready.is_empty(),
             };
-            self.observe_ready(place, observation, load.now(), Speaker::Log);
+            self.observe_ready(place, observation, load.now(), EventOrigin::Log);
         } else {
             self.process.came_up(now.map(|now| now.at).unwrap_or_default(), false);
         }
@@ -255,11 +255,12 @@ impl Judge {
     fn serving_line(&mut self, marker: &Marker<'_>, now: Option<Stamp>) {
         let now = now.map(|now| now.at).unwrap_or_default();
         let place = match marker.profile.loads {
-            Loads::PerProcess => self.find(marker),
-            Loads::PerModel => None,
+            LoadPolicy::PerProcess => self.find(marker),
+            LoadPolicy::PerModel => None,
             // The server may be serving another model, so the line counts only if the log never
             // ends the load.
-            Loads::OnDemand => match self.find(marker).filter(|_| self.pace == Pace::Saved) {
+            LoadPolicy::OnDemand => match self.find(marker).filter(|_| self.pace == LogMode::Saved)
+            {
                 None => return,
                 place => place,
             },
@@ -281,7 +282,7 @@ impl Judge {
     /// In a server of many models, one that has loaded is ready once its server is up.
     pub(super) fn report_loaded_models(&mut self) {
         let is_on_demand =
-            self.profile.as_ref().is_some_and(|profile| profile.loads == Loads::OnDemand);
+            self.profile.as_ref().is_some_and(|profile| profile.loads == LoadPolicy::OnDemand);
         let mut place = 0;
         while let Some(load) = self.open.get_mut(place) {
             let at = load.now();
@@ -295,7 +296,7 @@ impl Judge {
                 is_ready
             });
             place += usize::from(
-                !is_ready || self.observe_ready(place, Observation::Ready, at, Speaker::Log),
+                !is_ready || self.observe_ready(place, Observation::Ready, at, EventOrigin::Log),
             );
         }
     }

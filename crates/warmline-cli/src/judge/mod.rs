@@ -29,19 +29,19 @@ use warmline::__private::timeline::{
 
 pub(crate) use doubt::Doubt;
 pub(crate) use lifecycle::{
-    Awaits, Facts, FailedPhase, Gate, IN_FLIGHT, Lifecycle, Observation, Pace, Retries, Verdict,
-    Work,
+    Facts, FailedPhase, Gate, IN_FLIGHT, Lifecycle, LogMode, Observation, OpenWork, ReadySignal,
+    Retries, Verdict,
 };
 #[cfg(unix)]
 pub(crate) use live::Turn;
 pub(crate) use load::{Phases, READINESS};
-pub(crate) use markers::Sighting;
+pub(crate) use markers::TimedMarker;
 pub(crate) use process::USUAL_PREAMBLE;
-pub(crate) use stamp::{Scale, Stamp, Writer};
+pub(crate) use stamp::{Scale, Stamp, StampAuthor};
 
-use self::load::Load;
+use self::load::JudgedLoad;
 use self::process::{Preamble, Process, Stage};
-use crate::profile::{Details, Loads, Profile};
+use crate::profile::{Details, LoadPolicy, Profile};
 
 pub(crate) const MAX_OPEN_LOADS: usize = 1000;
 /// On a load's root: it is an init container's work, and no server's.
@@ -68,20 +68,20 @@ pub(crate) enum Update {
 
 #[derive(Debug, Default)]
 pub(crate) struct Judge {
-    pace: Pace,
+    pace: LogMode,
     gate: Gate,
     profile: Option<Arc<Profile>>,
     process: Process,
     /// Oldest first.
-    open: Vec<Load>,
+    open: Vec<JudgedLoad>,
     last_load: LoadId,
-    history: History,
+    history: ServerHistory,
     updates: Vec<Update>,
 }
 
 /// What the loads so far have shown of the server.
 #[derive(Debug, Default)]
-struct History {
+struct ServerHistory {
     any_ready: bool,
     /// The server ends its loads with `[PHASE]{"ready":true}` lines.
     says_ready: bool,
@@ -101,7 +101,7 @@ struct ProbedStart {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Speaker {
+enum EventOrigin {
     Log,
     #[cfg_attr(not(unix), allow(dead_code))]
     PhaseLine,
@@ -127,7 +127,7 @@ impl Judge {
 
     /// Whether the server has a load for each model, so that its being up ends none of them.
     pub(crate) fn has_many_models(&self) -> bool {
-        self.profile.as_ref().is_some_and(|profile| profile.loads != Loads::PerProcess)
+        self.profile.as_ref().is_some_and(|profile| profile.loads != LoadPolicy::PerProcess)
     }
 
     /// Ends the loads that are sure to be over by `now`, which is on the log's clock.
@@ -167,19 +167,22 @@ impl Judge {
         place: usize,
         word: Observation,
         at: Duration,
-        by: Speaker,
+        by: EventOrigin,
     ) -> bool {
         let (server, is_the_only_model) = (self.server_facts(), !self.has_many_models());
         let load = &mut self.open[place];
         load.observe(word, server, at);
         if load.lifecycle.ready_at() >= Some(at) {
-            if by == Speaker::Log {
+            if by == EventOrigin::Log {
                 load.end_steps(at, &Outcome::Ok.into(), &mut self.updates);
                 if load.has_boot && is_the_only_model {
                     self.process.came_up(load.start() + at, false);
                 }
             }
-            if load.awaits == Awaits::Gate && self.gate.is_probing() && load.steps.is_none() {
+            if load.ready_signal == ReadySignal::Gate
+                && self.gate.is_probing()
+                && load.steps.is_none()
+            {
                 load.wait_for_probe(at, &mut self.updates);
             }
         }
@@ -187,7 +190,7 @@ impl Judge {
     }
 
     /// Ends `load` as `verdict` says, and notes what that shows of the server.
-    fn close(&mut self, mut load: Load, verdict: Verdict) {
+    fn close(&mut self, mut load: JudgedLoad, verdict: Verdict) {
         let (is_ready, end) = (verdict.is_ready(), load.start() + verdict.at);
         let Verdict { at, mut ending, doubt, missed_ready } = verdict;
         if let Some(doubt) = doubt {
@@ -215,7 +218,7 @@ impl Judge {
         if is_ready && load.has_boot && !self.has_many_models() {
             self.process.came_up(end, missed_ready);
         }
-        if is_ready && load.awaits == Awaits::Gate {
+        if is_ready && load.ready_signal == ReadySignal::Gate {
             if self.gate.is_probing() {
                 self.gate = Gate::Passed { at: end };
             }
@@ -228,13 +231,13 @@ impl Judge {
     }
 
     /// The error in the log that best explains a failure of `load`.
-    fn cause_of(&self, load: &Load) -> Option<String> {
+    fn cause_of(&self, load: &JudgedLoad) -> Option<String> {
         let own = load.causes.as_ref().and_then(|causes| causes.cause());
         own.or_else(|| self.process.causes.cause().filter(|_| load.has_boot))
     }
 
     /// Returns the attributes of a load that a log has told of, and notes why its time is a bound.
-    fn describe(&self, load: &mut Load, missed_ready: bool) -> Attributes {
+    fn describe(&self, load: &mut JudgedLoad, missed_ready: bool) -> Attributes {
         let mut attributes = Attributes::default();
         let Some(profile) = &self.profile else { return attributes };
         attributes.set(SERVER, Attribute::Text(profile.name.clone()));
@@ -246,7 +249,7 @@ impl Judge {
         }
         let missed_ready =
             missed_ready || matches!(self.process.stage, Stage::Up { is_inferred: true, .. });
-        let expects_start = self.pace == Pace::Saved && !profile.start.is_empty();
+        let expects_start = self.pace == LogMode::Saved && !profile.start.is_empty();
         if load.has_boot && missed_ready {
             attributes.set(MISSED_MARKER, Attribute::Text("ready".into()));
             load.notes.push(format!(
@@ -267,15 +270,16 @@ impl Judge {
     }
 
     /// Begins a load, and returns its place among the open ones.
-    fn begin(&mut self, origin: Option<Stamp>, has_boot: bool, awaits: Awaits) -> usize {
+    fn begin(&mut self, origin: Option<Stamp>, has_boot: bool, ready_signal: ReadySignal) -> usize {
         self.last_load += 1;
-        self.open.push(Load::new(self.last_load, origin, has_boot, awaits));
+        self.open.push(JudgedLoad::new(self.last_load, origin, has_boot, ready_signal));
         self.open.len() - 1
     }
 
     /// Whether a load that begins now is part of the start that the probe is waiting for.
     fn is_at_gate(&self) -> bool {
-        self.gate.is_waiting() || self.open.iter().any(|load| load.awaits == Awaits::Gate)
+        self.gate.is_waiting()
+            || self.open.iter().any(|load| load.ready_signal == ReadySignal::Gate)
     }
 
     /// The server says that it is ready, after the probe did. If that is much later, the probe was wrong.

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::after_ready::Mixing;
 use super::stamp::CLOCK_SLACK;
-use super::{Doubt, Judge, Lifecycle, Observation, Pace, Scale, Sighting, Speaker, Stamp};
+use super::{
+    Doubt, EventOrigin, Judge, Lifecycle, LogMode, Observation, Scale, Stamp, TimedMarker,
+};
 use crate::cause::{CauseFinder, LAST_WORDS};
-use crate::profile::{Loads, Name};
+use crate::profile::{LoadPolicy, Name};
 
 /// Lines further than this before a `start` marker were some other process's.
 pub(super) const LONGEST_PREAMBLE: Duration = Duration::from_secs(3600);
@@ -27,7 +29,7 @@ pub(super) struct Process {
     pub(super) preamble: Preamble,
     /// The process has printed a `late` line.
     pub(super) has_late_line: bool,
-    death: Death,
+    death: UncaughtError,
     /// The latest of each `early` line since the last step, which may be the next process's.
     early: Vec<Option<EarlyLine>>,
     pub(super) mixing: Mixing,
@@ -78,7 +80,7 @@ pub(super) enum Preamble {
 
 /// An error that nothing caught, if nothing much follows it.
 #[derive(Debug, Default)]
-struct Death {
+struct UncaughtError {
     at: Option<Stamp>,
     /// The ordinary lines that were written with the error, and so may be its message.
     message_lines: usize,
@@ -111,13 +113,12 @@ impl Process {
     }
 
     fn has_died(&self) -> bool {
-        let last_words = self.death.message_lines + LAST_WORDS;
-        self.causes.lines_since_death().is_some_and(|lines| lines <= last_words)
+        self.causes.has_died(self.death.message_lines)
     }
 
     /// Whether unrecognised lines, perhaps the next process's, come between this process's and
     /// `start`.
-    fn is_followed_by_unowned_lines(&self, start: &Sighting<'_>) -> bool {
+    fn is_followed_by_unowned_lines(&self, start: &TimedMarker<'_>) -> bool {
         let mut early = self.early.iter().flatten();
         let are_its_last_words = self.causes.lines_since_death() == Some(0);
         (start.follows_unowned_lines || early.any(|early| early.follows_unowned_lines))
@@ -152,7 +153,7 @@ impl Process {
     }
 
     /// How long the log was silent before the lines that are known to belong to this `start` marker.
-    fn silence_before(&self, start: &Sighting<'_>) -> Option<Duration> {
+    fn silence_before(&self, start: &TimedMarker<'_>) -> Option<Duration> {
         let early = self.early.iter().flatten().min_by_key(|early| early.at.at);
         let (before, first) = match early {
             Some(early) => (early.previous_line?, early.at),
@@ -162,7 +163,7 @@ impl Process {
     }
 
     /// The last line that is surely this process's, given the next one's `start` marker.
-    fn last_line(&self, start: &Sighting<'_>) -> Option<Stamp> {
+    fn last_line(&self, start: &TimedMarker<'_>) -> Option<Stamp> {
         if let Some(early) = self.early.iter().flatten().min_by_key(|early| early.at.at) {
             return early.previous_line;
         }
@@ -196,7 +197,7 @@ impl Judge {
     pub(crate) fn time_a_death(&mut self, now: impl FnOnce() -> Option<Stamp>) {
         let death = &mut self.process.death;
         match self.process.causes.lines_since_death() {
-            Some(0) => *death = Death { at: now(), ..Death::default() },
+            Some(0) => *death = UncaughtError { at: now(), ..UncaughtError::default() },
             Some(lines)
                 if lines == death.message_lines + 1
                     && now()
@@ -209,16 +210,16 @@ impl Judge {
         }
     }
 
-    pub(super) fn early_line(&mut self, pattern: usize, seen: &Sighting<'_>) {
+    pub(super) fn early_line(&mut self, pattern: usize, seen: &TimedMarker<'_>) {
         // A server that fails before its `start` line shows a restart by nothing else.
         let has_died_early = !self.process.has_start_line()
             && self.open.iter().any(|load| load.lifecycle.is_failing());
-        if has_died_early && !self.has_many_models() && self.pace == Pace::Saved {
+        if has_died_early && !self.has_many_models() && self.pace == LogMode::Saved {
             self.restart(seen.previous_line, seen.now.filter(|now| !now.is_stale));
         }
         let early = &mut self.process.early;
         early.resize(early.len().max(pattern + 1), None);
-        let &Sighting { now, previous_line, follows_unowned_lines, .. } = seen;
+        let &TimedMarker { now, previous_line, follows_unowned_lines, .. } = seen;
         // Each of the server's processes may print the same `early` line.
         let follows_unowned_lines = follows_unowned_lines
             || early[pattern].zip(now).is_some_and(|(known, now)| {
@@ -227,7 +228,7 @@ impl Judge {
         early[pattern] = now.map(|at| EarlyLine { previous_line, at, follows_unowned_lines });
     }
 
-    pub(super) fn start_line(&mut self, pattern: usize, seen: &Sighting<'_>) {
+    pub(super) fn start_line(&mut self, pattern: usize, seen: &TimedMarker<'_>) {
         let (now, process) = (seen.now, &self.process);
         let start = StartLine { pattern, at: now.map(|now| now.at) };
         // Some loggers write each line twice.
@@ -238,7 +239,7 @@ impl Judge {
                 origin.at < now.at + CLOCK_SLACK && now.at < origin.at + LONGEST_PREAMBLE
             })
         };
-        let is_first = self.pace == Pace::Saved && !process.has_start_line();
+        let is_first = self.pace == LogMode::Saved && !process.has_start_line();
         let is_too_late = is_first && !process.origin.is_none_or(can_be_origin);
         let silence = process.silence_before(seen).filter(|_| is_first && !self.is_under_way());
         let is_well_after = silence.is_some_and(|silence| silence > USUAL_PREAMBLE);
@@ -272,7 +273,7 @@ impl Judge {
 
     /// The process is gone after `last_line`, and another began at `origin`.
     pub(super) fn restart(&mut self, last_line: Option<Stamp>, origin: Option<Stamp>) {
-        let is_going_on = |load: &super::Load| match load.lifecycle {
+        let is_going_on = |load: &super::JudgedLoad| match load.lifecycle {
             Lifecycle::Ready { .. } => false,
             Lifecycle::Failing { .. } => self.has_many_models(),
             _ => load.ordinary_steps().is_some(),
@@ -294,7 +295,7 @@ impl Judge {
     pub(crate) fn log_ended(&mut self, last_line: Option<Stamp>) {
         let Some(profile) = self.profile.clone() else { return };
         let reason = match profile.loads {
-            Loads::PerProcess => {
+            LoadPolicy::PerProcess => {
                 format!("the log stops before a line that matches `{}`", profile.ready.example())
             }
             _ => "the log stops before the model is ready".into(),
@@ -312,7 +313,7 @@ impl Judge {
             let is_loading = self.open[place].lifecycle == Lifecycle::Loading;
             if is_loading && self.was_loaded_long_ago(place) {
                 let at = self.open[place].last_step;
-                if !self.observe_ready(place, Observation::Ready, at, Speaker::Log) {
+                if !self.observe_ready(place, Observation::Ready, at, EventOrigin::Log) {
                     continue;
                 }
             }

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use warmline::__private::timeline::{Attribute, Attributes, Event, Part, RELOAD};
 
-use super::load::Load;
+use super::load::JudgedLoad;
 use super::stamp::CLOCK_SLACK;
 use super::steps::Steps;
 use super::{
-    Awaits, Doubt, Gate, Judge, MAX_OPEN_LOADS, Observation, Pace, Speaker, Stamp, Update,
+    Doubt, EventOrigin, Gate, Judge, LogMode, MAX_OPEN_LOADS, Observation, ReadySignal, Stamp,
+    Update,
 };
 use crate::cause::CauseFinder;
-use crate::profile::{Loads, Marker, Profile, Step};
+use crate::profile::{LoadPolicy, Marker, Profile, ProfileStep};
 
 /// An `early` line further than this before a load on demand was about something else.
 const LONGEST_PREPARATION: Duration = Duration::from_secs(60);
@@ -22,7 +23,7 @@ impl Judge {
     pub(super) fn find(&self, marker: &Marker<'_>) -> Option<usize> {
         let logged =
             || self.open.iter().enumerate().filter(|(_, load)| load.ordinary_steps().is_some());
-        let first = |fits: &dyn Fn(&Load) -> bool| {
+        let first = |fits: &dyn Fn(&JudgedLoad) -> bool| {
             logged().find(|(_, load)| fits(load)).map(|(place, _)| place)
         };
         let named =
@@ -32,7 +33,7 @@ impl Judge {
             first(&|load| load.instance.as_ref() == Some(&instance))
         } else if !marker.profile.instance.is_empty() {
             named(Some(&model()?))
-        } else if marker.profile.loads == Loads::PerModel {
+        } else if marker.profile.loads == LoadPolicy::PerModel {
             // A step can begin before any line has named its model.
             named(model().as_deref()).or_else(|| named(None))
         } else {
@@ -60,14 +61,14 @@ impl Judge {
         }
         let Profile { loads, steps, model, start, .. } = &**marker.profile;
         let open = self.find(marker);
-        if open.is_some() && *loads == Loads::PerProcess {
+        if open.is_some() && *loads == LoadPolicy::PerProcess {
             return open;
         }
         let steps = || steps.iter().filter(|step| !step.own_load);
         let begins = steps().any(|step| marker.matches(&step.begin));
         if let Some(place) = open {
             let is_loaded = self.open[place].steps.as_ref().is_some_and(Steps::is_complete);
-            let begins_anew = *loads == Loads::OnDemand
+            let begins_anew = *loads == LoadPolicy::OnDemand
                 && steps().next().is_some_and(|step| marker.matches(&step.begin));
             if !begins || !(is_loaded || begins_anew) {
                 return Some(place);
@@ -85,12 +86,12 @@ impl Judge {
         let has_end = steps().any(|step| marker.matches(&step.begin) && !step.end.is_empty());
         let opens = (begins && (has_end || !awaits_start))
             || (!is_echo && stated.is_some())
-            || (!process.is_up() && *loads != Loads::OnDemand && fails)
-            || (*loads == Loads::PerProcess && (is_failure || marker.matches(model)));
+            || (!process.is_up() && *loads != LoadPolicy::OnDemand && fails)
+            || (*loads == LoadPolicy::PerProcess && (is_failure || marker.matches(model)));
         if !opens {
             return None;
         }
-        let is_on_demand = *loads == Loads::OnDemand;
+        let is_on_demand = *loads == LoadPolicy::OnDemand;
         let prepared_since = process.first_early_line(now, LONGEST_PREPARATION);
         let prepared_since = prepared_since
             .filter(|since| is_on_demand && begins && Some(since.at) < now.map(|now| now.at));
@@ -116,7 +117,7 @@ impl Judge {
         let load = &mut self.open[place];
         if is_loaded {
             let at = load.last_step;
-            self.observe_ready(place, Observation::Ready, at, Speaker::Log);
+            self.observe_ready(place, Observation::Ready, at, EventOrigin::Log);
         } else {
             load.doubt(Doubt::NoEnding);
             self.cut_off_load(place, None, "another load began before this one ended");
@@ -147,21 +148,23 @@ impl Judge {
         profile: &Arc<Profile>,
         asked_at: Option<Stamp>,
     ) -> Option<usize> {
-        let has_boot = profile.loads != Loads::OnDemand && !self.process.is_up();
-        if profile.loads == Loads::PerProcess && self.process.has_load {
+        let has_boot = profile.loads != LoadPolicy::OnDemand && !self.process.is_up();
+        if profile.loads == LoadPolicy::PerProcess && self.process.has_load {
             return None;
         }
         // A live start is open before any line, and a model that its first request loads is part of it.
-        let is_waiting_for_its_log = |load: &Load| match has_boot {
+        let is_waiting_for_its_log = |load: &JudgedLoad| match has_boot {
             true => load.has_boot && !load.is_logged,
             false => {
-                self.gate == Gate::Requesting && load.awaits == Awaits::Gate && load.steps.is_none()
+                self.gate == Gate::Requesting
+                    && load.ready_signal == ReadySignal::Gate
+                    && load.steps.is_none()
             }
         };
         let place = match self.open.iter().position(is_waiting_for_its_log) {
             Some(place) => place,
             // The program's own lines have ended its start, and the log has nothing to add.
-            None if has_boot && self.pace == Pace::Live && self.process.has_unlogged_start => {
+            None if has_boot && self.pace == LogMode::Live && self.process.has_unlogged_start => {
                 return None;
             }
             None => {
@@ -178,8 +181,9 @@ impl Judge {
             self.history.has_overflowed = true;
             return None;
         }
-        let awaits = if has_boot && self.is_at_gate() { Awaits::Gate } else { Awaits::Word };
-        let place = self.begin(origin, has_boot, awaits);
+        let ready_signal =
+            if has_boot && self.is_at_gate() { ReadySignal::Gate } else { ReadySignal::Word };
+        let place = self.begin(origin, has_boot, ready_signal);
         let (load, start) = (self.last_load, self.open[place].start());
         self.updates.push(Update::Began { load, start, has_boot });
         if !has_boot || self.profile.as_ref().is_some_and(|profile| profile.init) {
@@ -193,23 +197,30 @@ impl Judge {
         Some(place)
     }
 
-    fn follow_steps(&mut self, place: usize, profile: &Arc<Profile>, has_boot: bool) -> &mut Load {
+    fn follow_steps(
+        &mut self,
+        place: usize,
+        profile: &Arc<Profile>,
+        has_boot: bool,
+    ) -> &mut JudgedLoad {
         let load = &mut self.open[place];
         let steps =
             load.steps.insert(Steps::new(load.id, profile.clone(), has_boot, load.last_span));
         steps.ruled_out_hints.clone_from(&self.process.ruled_out_hints);
-        load.causes = (profile.loads != Loads::PerProcess || !has_boot).then(CauseFinder::default);
+        load.causes =
+            (profile.loads != LoadPolicy::PerProcess || !has_boot).then(CauseFinder::default);
         (load.is_logged, self.process.has_load) = (true, true);
         load
     }
 
     /// Reads a line of a step that is a load by itself, and returns whether it was one.
     pub(super) fn read_own_load(&mut self, marker: &Marker<'_>, now: Option<Stamp>) -> bool {
-        let only_step = |load: &Load| Some(&marker.profile.steps[load.steps.as_ref()?.only_step?]);
+        let only_step =
+            |load: &JudgedLoad| Some(&marker.profile.steps[load.steps.as_ref()?.only_step?]);
         let open = self.open.iter().position(|load| only_step(load).is_some());
         let Some(place) = open.or_else(|| self.open_own_load(marker, now)) else { return false };
         let load = &mut self.open[place];
-        let is_its_line = |step: &Step| {
+        let is_its_line = |step: &ProfileStep| {
             [&step.begin, &step.end, &step.fail].iter().any(|lines| marker.matches(lines))
         };
         if !only_step(load).is_some_and(is_its_line) {
@@ -219,7 +230,7 @@ impl Judge {
         let is_loaded = load.steps.as_ref().is_some_and(Steps::is_complete);
         let at = load.now();
         if is_loaded {
-            self.observe_ready(place, Observation::Ready, at, Speaker::Log);
+            self.observe_ready(place, Observation::Ready, at, EventOrigin::Log);
         } else if let Some(observation) = observation {
             self.observe(place, observation, at);
         }
@@ -228,7 +239,7 @@ impl Judge {
 
     fn open_own_load(&mut self, marker: &Marker<'_>, now: Option<Stamp>) -> Option<usize> {
         let steps = &marker.profile.steps;
-        let opens = |step: &Step| {
+        let opens = |step: &ProfileStep| {
             step.own_load
                 && marker.matches(if step.begin.is_empty() { &step.end } else { &step.begin })
         };
@@ -247,6 +258,6 @@ impl Judge {
     }
 }
 
-fn stated_length(step: &Step, marker: &Marker<'_>) -> Option<Duration> {
+fn stated_length(step: &ProfileStep, marker: &Marker<'_>) -> Option<Duration> {
     marker.find(&step.end)?.length()
 }

@@ -12,7 +12,7 @@ pub(crate) struct Stamp {
     /// The true time is up to this much later.
     pub(crate) resolution: Duration,
     pub(crate) scale: Scale,
-    pub(crate) writer: Writer,
+    pub(crate) writer: StampAuthor,
     /// Taken from an earlier line, as this one has no time.
     pub(crate) is_stale: bool,
 }
@@ -30,7 +30,7 @@ pub(crate) enum Scale {
 
 /// Whose clock a stamp is from. Two clocks may differ by a zone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Writer {
+pub(crate) enum StampAuthor {
     Server,
     Wrapper,
 }
@@ -42,7 +42,7 @@ impl Stamp {
             at,
             resolution: Duration::ZERO,
             scale: Scale::Uptime,
-            writer: Writer::Wrapper,
+            writer: StampAuthor::Wrapper,
             is_stale: false,
         }
     }

@@ -12,8 +12,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::envelope::{Line, Time};
 use super::timestamp::Timestamp as Written;
-use crate::judge::{Scale, Stamp, Writer};
-use crate::profile::{Found, Patterns};
+use crate::judge::{Scale, Stamp, StampAuthor};
+use crate::profile::{PatternMatch, Patterns};
 
 const MAX_UNREAD_LINES: usize = 128;
 /// How far into a line its timestamp may be.
@@ -26,7 +26,7 @@ const MONTHS: [&str; 12] =
 
 /// Whether a stamp is from a wrapper that counts whole seconds, which the server's own would better.
 pub(super) fn is_stopgap(stamp: Stamp) -> bool {
-    stamp.writer == Writer::Wrapper && stamp.resolution.as_secs() > 0
+    stamp.writer == StampAuthor::Wrapper && stamp.resolution.as_secs() > 0
 }
 
 fn has_zone(stamp: Stamp) -> bool {
@@ -72,11 +72,15 @@ impl Calendar {
     /// A date, or a count of seconds or of their thousandths, millionths or billionths since 1970.
     pub(super) fn wrapper_stamp(&self, text: &[u8], previous: Option<Stamp>) -> Option<Stamp> {
         let as_date = || self.stamp(&Written::at_start_of(text)?.0, previous);
-        Some(Stamp { writer: Writer::Wrapper, ..unix_time(text).or_else(as_date)? })
+        Some(Stamp { writer: StampAuthor::Wrapper, ..unix_time(text).or_else(as_date)? })
     }
 
     /// The time in a line's `prefix`.
-    pub(super) fn own_stamp(&self, prefix: &Found<'_>, previous: Option<Stamp>) -> Option<Stamp> {
+    pub(super) fn own_stamp(
+        &self,
+        prefix: &PatternMatch<'_>,
+        previous: Option<Stamp>,
+    ) -> Option<Stamp> {
         let [year, month, day, hour, minute, second, fraction, zone] =
             ["year", "month", "day", "hour", "minute", "second", "fraction", "zone"]
                 .map(|name| prefix.group(name));
@@ -121,7 +125,7 @@ impl Calendar {
             (None, None) => (time, Scale::Uptime),
         };
         let resolution = Duration::from_nanos(resolution);
-        Some(Stamp { at, resolution, scale, writer: Writer::Server, is_stale: false })
+        Some(Stamp { at, resolution, scale, writer: StampAuthor::Server, is_stale: false })
     }
 
     /// The year that puts a date right after `previous`, else the latest that isn't in the future.
@@ -160,7 +164,7 @@ fn unix_time(text: &[u8]) -> Option<Stamp> {
         at: Duration::from_nanos(nanos),
         resolution: Duration::from_nanos(10u64.pow(19 - digits.len().min(19) as u32)),
         scale: Scale::Dated { has_year: true, has_zone: true },
-        writer: Writer::Wrapper,
+        writer: StampAuthor::Wrapper,
         is_stale: false,
     })
 }
@@ -184,7 +188,7 @@ fn parse_zone(text: &str) -> Option<TimeZone> {
 }
 
 #[derive(Debug)]
-pub(crate) struct Clock {
+pub(crate) struct LogClock {
     pub(super) calendar: Calendar,
     /// The profile's `prefix` patterns that capture a time.
     prefix: Patterns,
@@ -193,7 +197,7 @@ pub(crate) struct Clock {
     /// The line of `own`'s latest time, up to the byte after its prefix. A busy server's next line begins alike.
     latest_head: Vec<u8>,
     /// Whose times count, once the server's markers have shown which they carry.
-    chosen: Option<Writer>,
+    chosen: Option<StampAuthor>,
 }
 
 /// Texts that may hold a timestamp, and the latest that was read before them.
@@ -232,7 +236,7 @@ impl Unread {
     }
 }
 
-impl Clock {
+impl LogClock {
     pub(super) fn new(calendar: Calendar, prefix: &Patterns) -> Self {
         let prefix = prefix.capturing("second");
         Self {
@@ -264,7 +268,7 @@ impl Clock {
         let wrapper = self.wrapper.read(|text, last| calendar.wrapper_stamp(text, last));
         // A time that is on some lines only is another program's, and wraps nothing.
         let wraps = wrapper.is_some_and(|stamp| !stamp.is_stale && !is_stopgap(stamp));
-        if self.chosen.map_or(wraps, |writer| writer == Writer::Wrapper) {
+        if self.chosen.map_or(wraps, |writer| writer == StampAuthor::Wrapper) {
             self.own.read(|_, _| None);
             return wrapper;
         }
@@ -291,7 +295,7 @@ impl Clock {
     }
 
     /// A load has to stay on the clock that its first step was timed by.
-    pub(super) fn keep_to(&mut self, writer: Writer) {
+    pub(super) fn keep_to(&mut self, writer: StampAuthor) {
         self.chosen.get_or_insert(writer);
     }
 
@@ -307,7 +311,7 @@ mod tests {
 
     /// The stamps of these wrappers' times, read one after another on `today`.
     fn dates(today: &str, times: &[&str]) -> Vec<String> {
-        let mut clock = Clock::new(
+        let mut clock = LogClock::new(
             Calendar { today: today.parse().unwrap(), zone: TimeZone::UTC },
             &Patterns::default(),
         );

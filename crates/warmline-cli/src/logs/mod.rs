@@ -1,15 +1,15 @@
 //! Start-ups from the logs of servers that know nothing of us.
 //!
 //! ```text
-//! bytes ─► forms ─────► envelope ─► follower ─► reader ─► the judge ─► saved loads, or a live tracker
+//! bytes ─► forms ─────► envelope ─► live_log ─► reader ─► the judge ─► saved loads, or a live tracker
 //!          splits and   unwraps     picks the   finds and
 //!          orders                   profile     times markers
 //! ```
 
 pub(crate) mod clock;
 pub(crate) mod envelope;
-pub(crate) mod follower;
 mod forms;
+pub(crate) mod live_log;
 mod notes;
 mod reader;
 mod saved;
@@ -20,7 +20,7 @@ mod unowned;
 
 pub(crate) use forms::Form;
 pub(crate) use notes::UNKNOWN_BEFORE;
-pub(crate) use saved::{Findings, RESOLUTION, SOURCE, follow, read};
+pub(crate) use saved::{LogContents, RESOLUTION, SOURCE, follow, read};
 pub(crate) use splitter::{Piece, Splitter};
 pub(crate) use text::{decoded, head};
 

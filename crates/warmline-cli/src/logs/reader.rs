@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use super::clock::{Calendar, Clock, in_year_of, is_stopgap};
+use super::clock::{Calendar, LogClock, in_year_of, is_stopgap};
 use super::envelope::{Line, Time};
 use super::unowned::UnownedLines;
-use crate::judge::{Judge, Sighting, Stamp, Writer};
-use crate::profile::{Loads, Marker, Profile};
+use crate::judge::{Judge, Stamp, StampAuthor, TimedMarker};
+use crate::profile::{LoadPolicy, Marker, Profile};
 
 #[derive(Debug)]
 pub(super) struct MarkerReader {
     pub(super) profile: Arc<Profile>,
-    clock: Clock,
+    clock: LogClock,
     unowned: UnownedLines,
 }
 
 impl MarkerReader {
     pub(super) fn new(profile: Arc<Profile>, calendar: Calendar) -> Self {
-        let clock = Clock::new(calendar, &profile.prefix);
+        let clock = LogClock::new(calendar, &profile.prefix);
         Self { profile, clock, unowned: UnownedLines::default() }
     }
 
@@ -30,7 +30,7 @@ impl MarkerReader {
         let Self { profile, clock, unowned } = self;
         // Only a wrapper times an entry point's lines, and a load on demand has none.
         let wrappers_time = match line.time {
-            Some(Time::Written(time)) if profile.loads != Loads::OnDemand => Some(time),
+            Some(Time::Written(time)) if profile.loads != LoadPolicy::OnDemand => Some(time),
             _ => None,
         };
         if let Some(time) = wrappers_time {
@@ -65,7 +65,7 @@ impl MarkerReader {
             clock.reset();
         }
         if has_instances && line.time.is_some() {
-            clock.keep_to(Writer::Wrapper);
+            clock.keep_to(StampAuthor::Wrapper);
         }
         let is_start = marker.matches(&profile.start);
         let may_be_first = is_start || marker.matches(&profile.early);
@@ -80,7 +80,7 @@ impl MarkerReader {
         if let Some(now) = now {
             better_origin(now, is_start, judge);
         }
-        judge.marker(&Sighting { marker, now, previous_line, follows_unowned_lines });
+        judge.marker(&TimedMarker { marker, now, previous_line, follows_unowned_lines });
         judge.time_a_death(|| now);
         if let Some(now) = now {
             better_origin(now, false, judge);
@@ -92,12 +92,12 @@ impl MarkerReader {
 }
 
 /// Gives the clock a line. The first that has a time is the process's origin.
-fn pass(line: &Line<'_>, clock: &mut Clock, judge: &mut Judge) {
+fn pass(line: &Line<'_>, clock: &mut LogClock, judge: &mut Judge) {
     clock.pass(line);
     let origin = judge.origin();
     // A wrapper's time gives way to the server's if it is coarse, or on some lines only.
     let is_weak = |origin: Stamp| {
-        is_stopgap(origin) || (origin.writer == Writer::Wrapper && line.time.is_none())
+        is_stopgap(origin) || (origin.writer == StampAuthor::Wrapper && line.time.is_none())
     };
     let may_be_bettered = origin.is_some_and(is_weak) && !judge.is_under_way();
     if (origin.is_none() || may_be_bettered)

@@ -19,7 +19,7 @@ use warmline::__private::text::one_line;
 use super::record::{Pod, PodEvent};
 use super::target::PodTarget;
 use super::{client, kubeconfig};
-use crate::Failure;
+use crate::CommandError;
 use crate::http_client::root_cause;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -80,7 +80,7 @@ impl fmt::Display for ApiError {
     }
 }
 
-impl From<ApiError> for Failure {
+impl From<ApiError> for CommandError {
     fn from(problem: ApiError) -> Self {
         Self::Unusable(problem.words)
     }
@@ -88,11 +88,11 @@ impl From<ApiError> for Failure {
 
 impl Cluster {
     /// As kubectl would: by the kubeconfig, or else from inside a pod.
-    pub(super) async fn connect(access: &ClusterFlags) -> Result<Self, Failure> {
+    pub(super) async fn connect(access: &ClusterFlags) -> Result<Self, CommandError> {
         let ClusterFlags { namespace, all_namespaces, context, kubeconfig } = access;
         let config = kubeconfig::load(kubeconfig.as_deref(), context.as_deref()).await;
         let config = config.map_err(|cause| {
-            Failure::Unusable(format!(
+            CommandError::Unusable(format!(
                 "no cluster to read: {cause}; check KUBECONFIG and --context"
             ))
         })?;
@@ -144,7 +144,7 @@ impl Cluster {
         explain(error, &self.address)
     }
 
-    pub(super) async fn select(&self, target: &PodTarget) -> Result<PodSelector, Failure> {
+    pub(super) async fn select(&self, target: &PodTarget) -> Result<PodSelector, CommandError> {
         let (kind, name) = match target {
             PodTarget::Pod(name) => {
                 let fields = Some(format!("metadata.name={name}"));
@@ -155,14 +155,14 @@ impl Cluster {
         let namespace = self.namespace.as_deref().unwrap_or_default();
         let workloads = Api::<AnyWorkload>::namespaced_with(self.client.clone(), namespace, kind);
         let Some(workload) = self.ask(workloads.get_opt(name)).await? else {
-            return Err(Failure::Unusable(format!(
+            return Err(CommandError::Unusable(format!(
                 "there is no {} {name} {}",
                 kind.kind,
                 self.scope()
             )));
         };
         let selector = Selector::try_from(workload.spec.selector);
-        let selector = selector.map_err(|error| Failure::Unusable(error.to_string()))?;
+        let selector = selector.map_err(|error| CommandError::Unusable(error.to_string()))?;
         Ok(PodSelector { labels: Some(selector.to_string()), fields: None })
     }
 

@@ -4,7 +4,7 @@ use warmline::__private::report::Load;
 
 use super::log_reader::LogRef;
 use super::record::{ContainerExit, ContainerLog, ContainerRole, LoadSource, ROUNDING, Time};
-use crate::cause::{self, Death};
+use crate::cause::{self, ProcessExit};
 use crate::logs;
 use crate::profile::Candidates;
 use crate::report_lines::Reported;
@@ -52,11 +52,11 @@ pub(super) fn read(text: &[u8], candidates: &Candidates, attempt: LogRef<'_>) ->
     log
 }
 
-fn death(exit: &ContainerExit) -> Death {
+fn death(exit: &ContainerExit) -> ProcessExit {
     match exit.code {
-        0 => Death::Succeeded,
-        _ if exit.was_signalled() => Death::Killed,
-        _ => Death::Failed,
+        0 => ProcessExit::Succeeded,
+        _ if exit.was_signalled() => ProcessExit::Killed,
+        _ => ProcessExit::Failed,
     }
 }
 

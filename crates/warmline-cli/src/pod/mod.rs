@@ -37,7 +37,7 @@ use self::log_reader::LogReader;
 use self::output::PodFormat;
 use self::target::PodTarget;
 use crate::profile::Candidates;
-use crate::{Failure, say};
+use crate::{CommandError, say};
 
 /// Explain a pod's whole start, from its creation to Ready. It only reads from the cluster.
 ///
@@ -81,9 +81,9 @@ pub(crate) struct PodCommand {
 }
 
 impl PodCommand {
-    pub(crate) fn run(self) -> Result<(), Failure> {
+    pub(crate) fn run(self) -> Result<(), CommandError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| Failure::Unusable(error.to_string()))?;
+        let runtime = runtime.map_err(|error| CommandError::Unusable(error.to_string()))?;
         let (reader, selection) = runtime.block_on(self.connect())?;
         if self.watch {
             let (output, listen, since) = (self.output, self.listen, self.since);
@@ -95,16 +95,16 @@ impl PodCommand {
         if loads.is_empty() {
             let scope = reader.cluster.scope();
             if let Some(PodTarget::Pod(name)) = &self.target {
-                return Err(Failure::Unusable(format!("there is no pod {name} {scope}")));
+                return Err(CommandError::Unusable(format!("there is no pod {name} {scope}")));
             }
             let labels = selection.labels.unwrap_or_default();
             say(format!("no pod {scope} matches {labels:?}"));
-            return Err(Failure::Finding);
+            return Err(CommandError::Finding);
         }
         self.output.show(loads, self.export)
     }
 
-    async fn connect(&self) -> Result<(LogReader, PodSelector), Failure> {
+    async fn connect(&self) -> Result<(LogReader, PodSelector), CommandError> {
         let candidates = Arc::new(Candidates::new(self.profile.as_deref())?);
         let cluster = Cluster::connect(&self.access).await?;
         let selection = match &self.target {

@@ -7,9 +7,9 @@ use super::start::PodStart;
 
 /// The model that each set of sibling pods serves.
 #[derive(Debug, Default)]
-pub(super) struct ModelNames(HashMap<String, String>);
+pub(super) struct SiblingModels(HashMap<String, String>);
 
-impl ModelNames {
+impl SiblingModels {
     pub(super) fn learn(&mut self, pod: &Pod, start: &PodStart) {
         if start.is_named {
             self.0.insert(pod.siblings.clone(), start.load.model.clone());

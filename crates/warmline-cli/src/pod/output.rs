@@ -7,7 +7,7 @@ use warmline::__private::report::{Load, Report};
 
 use super::spread;
 use crate::report::{ReportFormat, export, show};
-use crate::{Failure, print};
+use crate::{CommandError, print};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum PodFormat {
@@ -37,7 +37,7 @@ impl FromStr for PodFormat {
 
 impl PodFormat {
     /// Prints the loads, and then exports them if asked.
-    pub(super) fn show(self, loads: Vec<Load>, exports: bool) -> Result<(), Failure> {
+    pub(super) fn show(self, loads: Vec<Load>, exports: bool) -> Result<(), CommandError> {
         let traces: Vec<_> = loads.iter().filter(|_| exports).map(Load::to_timeline).collect();
         match self {
             Self::Report(ReportFormat::Text) => {
@@ -48,7 +48,7 @@ impl PodFormat {
             Self::Report(format) => show(loads, format, false)?,
             Self::Yaml => {
                 let yaml = serde_saphyr::to_string(&Report::of(loads));
-                print(&yaml.map_err(|error| Failure::Unusable(error.to_string()))?)?;
+                print(&yaml.map_err(|error| CommandError::Unusable(error.to_string()))?)?;
             }
             Self::Name => {
                 let names = loads.iter().filter_map(|load| load.attributes()?.text("k8s.pod.name"));

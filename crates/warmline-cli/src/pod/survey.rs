@@ -7,10 +7,10 @@ use warmline::__private::report::Load;
 
 use super::cluster::PodSelector;
 use super::log_reader::LogReader;
-use super::names::ModelNames;
+use super::names::SiblingModels;
 use super::record::{Pod, PodEvent, PodRecord};
 use super::start::PodStart;
-use crate::Failure;
+use crate::CommandError;
 
 const PODS_AT_ONCE: usize = 8;
 
@@ -18,7 +18,7 @@ const PODS_AT_ONCE: usize = 8;
 pub(super) async fn starts(
     reader: &LogReader,
     selection: &PodSelector,
-) -> Result<Vec<Load>, Failure> {
+) -> Result<Vec<Load>, CommandError> {
     let mut pods = reader.cluster.pods(selection).await?;
     pods.sort_by(|a, b| a.created.total_cmp(&b.created));
     check_container(reader.container.as_deref(), &pods)?;
@@ -42,7 +42,7 @@ pub(super) async fn starts(
     };
     let mut starts: Vec<_> = stream::iter(records).map(read).buffered(PODS_AT_ONCE).collect().await;
 
-    let mut names = ModelNames::default();
+    let mut names = SiblingModels::default();
     starts.iter().for_each(|(start, pod)| names.learn(pod, start));
     starts.iter_mut().for_each(|(start, pod)| names.fill_in(pod, start));
     Ok(starts.into_iter().map(|(start, _)| start.load).collect())
@@ -56,12 +56,12 @@ fn by_pod(events: Vec<PodEvent>) -> HashMap<String, Vec<PodEvent>> {
     by_pod
 }
 
-fn check_container(named: Option<&str>, pods: &[Pod]) -> Result<(), Failure> {
+fn check_container(named: Option<&str>, pods: &[Pod]) -> Result<(), CommandError> {
     let (Some(named), Some(first)) = (named, pods.first()) else { return Ok(()) };
     if pods.iter().flat_map(Pod::main_containers).any(|container| container.name == named) {
         return Ok(());
     }
     let names: Vec<_> = first.main_containers().map(|container| container.name.as_str()).collect();
     let (pod, names) = (&first.name, names.join(", "));
-    Err(Failure::Unusable(format!("{pod} has no container {named:?}; it has {names}")))
+    Err(CommandError::Unusable(format!("{pod} has no container {named:?}; it has {names}")))
 }

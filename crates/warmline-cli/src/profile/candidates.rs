@@ -3,10 +3,10 @@
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::built_in::{self, BUILT_IN};
-use super::patterns::Sieve;
+use super::patterns::PatternSet;
 use super::read::{detect_patterns, lone_start_patterns};
 use super::{Marker, Profile};
-use crate::Failure;
+use crate::CommandError;
 
 #[derive(Debug)]
 pub(crate) enum Candidates {
@@ -16,23 +16,23 @@ pub(crate) enum Candidates {
 }
 
 /// Built on first use, as `run` must not keep its child waiting.
-static DETECTS: LazyLock<Signs> = LazyLock::new(|| Signs::of(detect_patterns));
+static DETECTS: LazyLock<ProfileDetector> = LazyLock::new(|| ProfileDetector::of(detect_patterns));
 
 /// Patterns of the built-in profiles, and the file that each is from.
 #[derive(Debug)]
-struct Signs {
-    patterns: Sieve,
+struct ProfileDetector {
+    patterns: PatternSet,
     files: Vec<usize>,
 }
 
-impl Signs {
+impl ProfileDetector {
     fn of(patterns_in: fn(&[u8]) -> Vec<String>) -> Self {
         let (mut patterns, mut files) = (Vec::new(), Vec::new());
         for (index, file) in BUILT_IN.iter().enumerate() {
             patterns.extend(patterns_in(file.yaml));
             files.resize(patterns.len(), index);
         }
-        Self { patterns: Sieve::new(&patterns), files }
+        Self { patterns: PatternSet::new(&patterns), files }
     }
 
     fn file_of(&self, line: &[u8]) -> Option<usize> {
@@ -42,8 +42,8 @@ impl Signs {
 
 impl Candidates {
     /// `chosen` is the value of `--profile`. One that has only fixes leaves the log to be recognised.
-    pub(crate) fn new(chosen: Option<&str>) -> Result<Self, Failure> {
-        match chosen.map(named).transpose().map_err(Failure::Unusable)? {
+    pub(crate) fn new(chosen: Option<&str>) -> Result<Self, CommandError> {
+        match chosen.map(named).transpose().map_err(CommandError::Unusable)? {
             Some(profile) if !profile.has_only_fixes() => Ok(Self::Chosen(profile)),
             _ => Ok(Self::BuiltIn),
         }
@@ -76,7 +76,8 @@ impl Candidates {
 
     /// The server whose start line this is, of those that run no other and that no other runs.
     pub(crate) fn starts_alone(&self, line: &[u8]) -> Option<Arc<Profile>> {
-        static STARTS: LazyLock<Signs> = LazyLock::new(|| Signs::of(lone_start_patterns));
+        static STARTS: LazyLock<ProfileDetector> =
+            LazyLock::new(|| ProfileDetector::of(lone_start_patterns));
         let Self::BuiltIn = self else { return None };
         let profile = compiled(STARTS.file_of(line)?)?;
         Marker::new(line, &profile, true).matches(&profile.start).then_some(profile)

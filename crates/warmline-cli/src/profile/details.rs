@@ -11,10 +11,10 @@ use warmline::__private::timeline::{Attribute, Attributes};
 use super::units::parse_size;
 
 #[derive(Debug, Default)]
-pub(crate) struct Details(Vec<Detail>);
+pub(crate) struct Details(Vec<StepDetail>);
 
 #[derive(Debug)]
-struct Detail {
+struct StepDetail {
     key: Cow<'static, str>,
     text: String,
     /// A pattern's group captured the text, so it may be a number or a size.
@@ -23,14 +23,14 @@ struct Detail {
 
 impl Details {
     pub(crate) fn set(&mut self, key: &'static str, text: String) {
-        self.insert(Detail { key: key.into(), text, is_group: false });
+        self.insert(StepDetail { key: key.into(), text, is_group: false });
     }
 
     pub(super) fn set_group(&mut self, name: &str, text: String) {
-        self.insert(Detail { key: name.to_owned().into(), text, is_group: true });
+        self.insert(StepDetail { key: name.to_owned().into(), text, is_group: true });
     }
 
-    fn insert(&mut self, detail: Detail) {
+    fn insert(&mut self, detail: StepDetail) {
         self.0.retain(|known| known.key != detail.key);
         self.0.push(detail);
     }
@@ -41,7 +41,7 @@ impl Details {
 
     pub(crate) fn into_attributes(self) -> Attributes {
         let mut attributes = Attributes::default();
-        for Detail { key, text, is_group } in self.0 {
+        for StepDetail { key, text, is_group } in self.0 {
             // A secret may be all digits.
             let text = if is_group { shorten(text, usize::MAX) } else { text };
             let size = |text: &str| parse_size(text).map(|bytes| Attribute::Integer(bytes as i64));

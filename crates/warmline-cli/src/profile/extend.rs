@@ -1,6 +1,6 @@
 //! `extends`: a profile for a server that runs another inside it.
 
-use super::{Profile, Step};
+use super::{Profile, ProfileStep};
 
 impl Profile {
     /// Adds the patterns, steps and hints of `inner` after this profile's own, but not its
@@ -33,7 +33,7 @@ impl Profile {
 
         // A profile with no steps of its own only rewords those of `inner`.
         let own_steps = self.steps.len();
-        self.steps.extend(inner.steps.into_iter().map(|step| Step {
+        self.steps.extend(inner.steps.into_iter().map(|step| ProfileStep {
             within: step.within.map(|outer| outer + own_steps),
             is_inherited: own_steps > 0 || step.is_inherited,
             ..step

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use warmline::__private::text::shorten;
 use warmline::__private::timeline::{Ending, Outcome};
 
-use super::patterns::Sifted;
-use super::{Found, Loads, Patterns, Profile, Step, StepIndex};
+use super::patterns::MatchedLine;
+use super::{LoadPolicy, PatternMatch, Patterns, Profile, ProfileStep, StepIndex};
 
 const MAX_REASON_BYTES: usize = 1024;
 
 #[derive(Debug)]
 pub(crate) struct Marker<'a> {
-    line: Sifted<'a>,
+    line: MatchedLine<'a>,
     pub(crate) profile: &'a Arc<Profile>,
     /// The server may be logging its users' text, so nothing in quotes counts.
     may_quote_users: bool,
@@ -38,10 +38,10 @@ impl<'a> Marker<'a> {
         Self { line: profile.markers.sift(text), profile, may_quote_users, rank: OnceCell::new() }
     }
 
-    /// A line that the profile's sieve has turned away. It may still name its model or its rank.
+    /// A line that the profile's pattern set has turned away. It may still name its model or its rank.
     pub(crate) fn unmatched(text: &'a [u8], profile: &'a Arc<Profile>) -> Self {
         Self {
-            line: Sifted::unmatched(text),
+            line: MatchedLine::unmatched(text),
             profile,
             may_quote_users: false,
             rank: OnceCell::new(),
@@ -58,7 +58,7 @@ impl<'a> Marker<'a> {
     }
 
     /// The steps that the line may be about. Most markers are about one of dozens.
-    pub(crate) fn steps(&self) -> impl Iterator<Item = (StepIndex, &'a Step)> {
+    pub(crate) fn steps(&self) -> impl Iterator<Item = (StepIndex, &'a ProfileStep)> {
         let steps = self.profile.steps.iter().enumerate();
         steps.filter(|(_, step)| self.line.matches_between(&step.begin, &step.facts))
     }
@@ -68,7 +68,7 @@ impl<'a> Marker<'a> {
     }
 
     #[inline]
-    pub(crate) fn find<'b>(&'b self, patterns: &'b Patterns) -> Option<Found<'b>> {
+    pub(crate) fn find<'b>(&'b self, patterns: &'b Patterns) -> Option<PatternMatch<'b>> {
         let found = patterns.find(&self.line)?;
         (!self.may_quote_users || !self.is_quoted(&found)).then_some(found)
     }
@@ -85,7 +85,7 @@ impl<'a> Marker<'a> {
     }
 
     #[inline(never)]
-    fn is_quoted(&self, found: &Found<'_>) -> bool {
+    fn is_quoted(&self, found: &PatternMatch<'_>) -> bool {
         let text = self.text();
         memchr::memchr2(b'"', b'\'', text).is_some()
             && text.get(self.message_start()..found.range().start).is_some_and(ends_in_quotes)
@@ -113,11 +113,11 @@ impl<'a> Marker<'a> {
     /// Whether the line concerns only one of several loads that run side by side.
     pub(crate) fn is_about_one_model(&self) -> bool {
         let Profile { instance, loads, model, .. } = &**self.profile;
-        !instance.is_empty() || (*loads == Loads::PerModel && self.matches(model))
+        !instance.is_empty() || (*loads == LoadPolicy::PerModel && self.matches(model))
     }
 
     /// What the line says that would explain a failure.
-    pub(crate) fn cause(&self) -> Option<Found<'_>> {
+    pub(crate) fn cause(&self) -> Option<PatternMatch<'_>> {
         self.profile.causes.find(&self.line).filter(|_| !self.matches(&self.profile.harmless))
     }
 
@@ -130,7 +130,7 @@ impl<'a> Marker<'a> {
     }
 
     /// The group `reason`, or else the line less its prefix.
-    pub(crate) fn reason(&self, found: &Found<'_>) -> String {
+    pub(crate) fn reason(&self, found: &PatternMatch<'_>) -> String {
         found.text("reason").unwrap_or_else(|| {
             let message = self.text()[self.message_start()..].trim_ascii();
             shorten(String::from_utf8_lossy(message).into(), MAX_REASON_BYTES)

@@ -17,8 +17,8 @@ use std::time::Duration;
 pub(crate) use candidates::{Candidates, named};
 pub(crate) use details::Details;
 pub(crate) use marker::{Marker, Name};
-use patterns::Sieve;
-pub(crate) use patterns::{Found, Patterns};
+use patterns::PatternSet;
+pub(crate) use patterns::{PatternMatch, Patterns};
 pub(crate) use read::is_profile;
 pub(crate) use server_fix::ServerFix;
 pub(crate) use units::parse_duration;
@@ -30,7 +30,7 @@ pub(crate) type StepIndex = usize;
 #[derive(Debug)]
 pub(crate) struct Profile {
     pub(crate) name: String,
-    pub(crate) loads: Loads,
+    pub(crate) loads: LoadPolicy,
     /// The program is an init container: it prepares a pod for a server, and is none itself.
     pub(crate) init: bool,
     /// The server is one process with one model, so another such server's start line is not its
@@ -57,24 +57,24 @@ pub(crate) struct Profile {
     pub(crate) runner: Patterns,
     pub(crate) causes: Patterns,
     pub(crate) harmless: Patterns,
-    pub(crate) steps: Vec<Step>,
-    pub(crate) hints: Vec<Hint>,
+    pub(crate) steps: Vec<ProfileStep>,
+    pub(crate) hints: Vec<ProfileHint>,
     pub(crate) fixes: Vec<ServerFix>,
     /// The words with which an error may begin, in any program's output.
     error_words: Patterns,
     /// Sifts the lines of a start-up, by every pattern that marks something and then by `error_words`.
-    markers: Sieve,
+    markers: PatternSet,
     /// Passes the lines that are surely the server's own.
-    pub(crate) own_lines: Sieve,
+    pub(crate) own_lines: PatternSet,
     /// Passes the lines that still mean something once the server is up.
-    pub(crate) after_ready: Sieve,
+    pub(crate) after_ready: PatternSet,
     /// The words of the lines that can begin a load, or name or drop a model, in a server that is up.
     words_when_up: Words,
 }
 
 /// How a server's loads relate to its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Loads {
+pub(crate) enum LoadPolicy {
     /// One, from the start of the process until it is ready.
     PerProcess,
     /// One for each model that the lines name, side by side.
@@ -84,7 +84,7 @@ pub(crate) enum Loads {
 }
 
 #[derive(Debug)]
-pub(crate) struct Step {
+pub(crate) struct ProfileStep {
     pub(crate) name: String,
     pub(crate) phase: String,
     pub(crate) within: Option<StepIndex>,
@@ -108,14 +108,14 @@ pub(crate) struct Step {
     pub(crate) own_load: bool,
 }
 
-impl Step {
+impl ProfileStep {
     pub(crate) fn is_required(&self) -> bool {
         !self.optional && !self.own_load && !self.is_inherited
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Hint {
+pub(crate) struct ProfileHint {
     step: String,
     cache: Option<String>,
     over: Duration,
@@ -139,7 +139,7 @@ impl Profile {
         details: &Details,
         ruled_out: &[usize],
     ) -> Option<&str> {
-        let applies = |(index, hint): &(usize, &Hint)| {
+        let applies = |(index, hint): &(usize, &ProfileHint)| {
             let cache_agrees =
                 || hint.cache.as_deref().is_none_or(|state| details.is("cache", state));
             hint.step == step && length > hint.over && cache_agrees() && !ruled_out.contains(index)
@@ -160,18 +160,18 @@ impl Profile {
         for step in self.steps.iter().filter(|step| step.own_load || step.is_required()) {
             after_ready.extend([&step.begin, &step.end, &step.fail]);
         }
-        self.after_ready = Sieve::of(after_ready);
+        self.after_ready = PatternSet::of(after_ready);
 
         self.own_lines =
-            Sieve::of([&self.prefix, &self.start, &self.early, &self.late, &self.serving])
+            PatternSet::of([&self.prefix, &self.start, &self.early, &self.late, &self.serving])
                 .without_words();
 
         let mut when_up = vec![&self.before_ready, &self.ready, &self.unloaded];
-        let is_the_only_start = self.loads == Loads::PerProcess;
+        let is_the_only_start = self.loads == LoadPolicy::PerProcess;
         for step in self.steps.iter().filter(|step| step.own_load || !is_the_only_start) {
             when_up.extend([&step.begin, &step.end]);
         }
-        if self.loads == Loads::OnDemand {
+        if self.loads == LoadPolicy::OnDemand {
             when_up.extend([&self.early, &self.model]);
         }
         self.words_when_up = Words::of_wrapped(when_up.into_iter().flat_map(Patterns::sources));
@@ -186,16 +186,16 @@ impl Profile {
             &mut self.headless,
         ]);
         // `Marker::steps` counts on this order.
-        for Step { begin, end, fail, hit, miss, facts, .. } in &mut self.steps {
+        for ProfileStep { begin, end, fail, hit, miss, facts, .. } in &mut self.steps {
             markers.extend([begin, end, fail, hit, miss, facts]);
         }
         markers.extend(self.hints.iter_mut().map(|hint| &mut hint.unless));
         // Where `model` selects a load, it may well match every line.
-        if self.loads != Loads::PerModel {
+        if self.loads != LoadPolicy::PerModel {
             markers.push(&mut self.model);
         }
         markers.push(&mut self.error_words);
-        self.markers = Sieve::answering_for(markers);
+        self.markers = PatternSet::answering_for(markers);
     }
 
     /// Whether `step` is `outer`, or is nested in it at any depth.

@@ -23,12 +23,12 @@ const RESERVED_GROUPS: [&str; 7] =
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Patterns {
     regexes: Vec<Regex>,
-    /// The first one's index among the patterns of the profile's sieve, if they are in it.
+    /// The first one's index among the patterns of the profile's pattern set, if they are in it.
     place: Option<usize>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Found<'a> {
+pub(crate) struct PatternMatch<'a> {
     /// Which alternative matched.
     pub(crate) index: usize,
     regex: &'a Regex,
@@ -65,7 +65,7 @@ impl Patterns {
 
     /// The first alternative that matches. Each marker is asked this of every key of its profile.
     #[inline]
-    pub(crate) fn position(&self, line: &Sifted<'_>) -> Option<usize> {
+    pub(crate) fn position(&self, line: &MatchedLine<'_>) -> Option<usize> {
         let (Some(place), Some(matched)) = (self.place, &line.matched) else {
             return self.search(line.text).map(|found| found.index);
         };
@@ -76,14 +76,14 @@ impl Patterns {
     }
 
     #[inline]
-    pub(crate) fn find<'a>(&'a self, line: &Sifted<'a>) -> Option<Found<'a>> {
-        self.position(line).map(|index| Found::new(index, &self.regexes[index], line.text))
+    pub(crate) fn find<'a>(&'a self, line: &MatchedLine<'a>) -> Option<PatternMatch<'a>> {
+        self.position(line).map(|index| PatternMatch::new(index, &self.regexes[index], line.text))
     }
 
-    /// As [`find`](Self::find), for a line that no sieve has seen.
-    pub(crate) fn search<'a>(&'a self, text: &'a [u8]) -> Option<Found<'a>> {
+    /// As [`find`](Self::find), for a line that no pattern set has seen.
+    pub(crate) fn search<'a>(&'a self, text: &'a [u8]) -> Option<PatternMatch<'a>> {
         let index = self.regexes.iter().position(|regex| regex.is_match(text))?;
-        Some(Found::new(index, &self.regexes[index], text))
+        Some(PatternMatch::new(index, &self.regexes[index], text))
     }
 
     /// The first alternative, for a message.
@@ -96,7 +96,7 @@ impl Patterns {
     }
 }
 
-impl<'a> Found<'a> {
+impl<'a> PatternMatch<'a> {
     fn new(index: usize, regex: &'a Regex, line: &'a [u8]) -> Self {
         Self { index, regex, line, groups: OnceCell::new() }
     }
@@ -157,26 +157,26 @@ fn at_most(bytes: usize, text: &[u8]) -> String {
 
 /// Many patterns as one, to turn nearly every line away in a single pass.
 #[derive(Debug, Default)]
-pub(crate) struct Sieve {
+pub(crate) struct PatternSet {
     words: Words,
     set: Option<RegexSet>,
 }
 
-/// A line, and which of a sieve's patterns it matches.
+/// A line, and which of a pattern set's patterns it matches.
 #[derive(Debug)]
-pub(crate) struct Sifted<'a> {
+pub(crate) struct MatchedLine<'a> {
     pub(crate) text: &'a [u8],
     /// The indexes of the patterns that match, rising. `None` if they were too large to combine.
     matched: Option<Vec<usize>>,
 }
 
-impl<'a> Sifted<'a> {
-    /// A line that the sieve has turned away.
+impl<'a> MatchedLine<'a> {
+    /// A line that the pattern set has turned away.
     pub(super) fn unmatched(text: &'a [u8]) -> Self {
         Self { text, matched: Some(Vec::new()) }
     }
 
-    /// Whether the line may match any of the sieve's patterns from `first`'s to `last`'s.
+    /// Whether the line may match any of the pattern set's patterns from `first`'s to `last`'s.
     #[inline]
     pub(super) fn matches_between(&self, first: &Patterns, last: &Patterns) -> bool {
         let (Some(matched), Some(from), Some(to)) = (&self.matched, first.place, last.place) else {
@@ -185,14 +185,14 @@ impl<'a> Sifted<'a> {
         matched.iter().any(|nth| (from..to + last.regexes.len()).contains(nth))
     }
 
-    /// Whether the line may match any of the sieve's patterns that come before those of `later`.
+    /// Whether the line may match any of the pattern set's patterns that come before those of `later`.
     pub(super) fn matches_before(&self, later: &Patterns) -> bool {
         let is_before = |first: &usize| later.place.is_none_or(|place| *first < place);
         self.matched.as_ref().is_none_or(|matched| matched.first().is_some_and(is_before))
     }
 }
 
-impl Sieve {
+impl PatternSet {
     pub(super) fn new(patterns: &[impl AsRef<str>]) -> Self {
         // Patterns too large to combine still work, with every line let through.
         let set = RegexSetBuilder::new(patterns).unicode(false).build().ok();
@@ -208,7 +208,7 @@ impl Sieve {
         Self { words: Words::default(), ..self }
     }
 
-    /// As [`of`](Self::of), and from now on these patterns look their matches up in [`Sifted`].
+    /// As [`of`](Self::of), and from now on these patterns look their matches up in [`MatchedLine`].
     pub(super) fn answering_for(mut all: Vec<&mut Patterns>) -> Self {
         let mut next = 0;
         for patterns in &mut all {
@@ -218,13 +218,16 @@ impl Sieve {
         Self::of(all.into_iter().map(|patterns| &*patterns))
     }
 
-    pub(crate) fn sift<'a>(&self, text: &'a [u8]) -> Sifted<'a> {
+    pub(crate) fn sift<'a>(&self, text: &'a [u8]) -> MatchedLine<'a> {
         // Finding which patterns match is slower than finding that none does.
         let has_no_words = self.words.lets_everything_through();
         if !self.words.may_be_in(text) || (has_no_words && !self.passes(text)) {
-            return Sifted::unmatched(text);
+            return MatchedLine::unmatched(text);
         }
-        Sifted { text, matched: self.set.as_ref().map(|set| set.matches(text).iter().collect()) }
+        MatchedLine {
+            text,
+            matched: self.set.as_ref().map(|set| set.matches(text).iter().collect()),
+        }
     }
 
     pub(super) fn first_match(&self, line: &[u8]) -> Option<usize> {

@@ -6,9 +6,9 @@ use warmline::__private::timeline::{BOOT, UNATTRIBUTED};
 
 use super::built_in::{self, BUILT_IN};
 use super::pattern_rules::{Mistake, checked};
-use super::patterns::{Patterns, Sieve, compile};
+use super::patterns::{PatternSet, Patterns, compile};
 use super::words::Words;
-use super::{Hint, Loads, Profile, ServerFix, Step, parse_duration};
+use super::{LoadPolicy, Profile, ProfileHint, ProfileStep, ServerFix, parse_duration};
 use crate::cause::FIRST_WORDS;
 
 const FILE_KEYS: &[&str] = &[
@@ -60,10 +60,10 @@ const STEP_KEYS: &[&str] = &[
     "own_load",
 ];
 const HINT_KEYS: &[&str] = &["step", "cache", "over", "unless", "say", "risk"];
-const LOADS: [(&str, Loads); 3] = [
-    ("per_process", Loads::PerProcess),
-    ("per_model", Loads::PerModel),
-    ("on_demand", Loads::OnDemand),
+const LOADS: [(&str, LoadPolicy); 3] = [
+    ("per_process", LoadPolicy::PerProcess),
+    ("per_model", LoadPolicy::PerModel),
+    ("on_demand", LoadPolicy::OnDemand),
 ];
 const MAX_PATTERNS: usize = 1000;
 
@@ -108,7 +108,7 @@ pub(super) fn one_or_many<'a>(walk: &mut Walk, node: Option<&'a Node>) -> &'a [N
 impl Profile {
     /// The profile unless it has errors, and those errors in file order.
     pub(crate) fn parse(bytes: &[u8]) -> (Option<Self>, Vec<Problem>) {
-        let mut reader = Reader::default();
+        let mut reader = ProfileParser::default();
         let profile = match reader.walk.documents(bytes).as_slice() {
             [document] => Some(reader.profile(document)),
             [_, second, ..] => {
@@ -133,12 +133,12 @@ impl Profile {
 }
 
 #[derive(Default)]
-struct Reader {
+struct ProfileParser {
     walk: Walk,
     patterns_read: usize,
 }
 
-impl Reader {
+impl ProfileParser {
     fn profile(&mut self, node: &Node) -> Profile {
         let fields = self.walk.fields(node, FILE_KEYS);
         let loads = fields.get("loads").and_then(|node| {
@@ -156,7 +156,8 @@ impl Reader {
             let parse = |name: &str| Profile::parse(BUILT_IN[built_in::position(name)?].yaml).0;
             self.walk.parsed(node, "a built-in profile", &fix, parse)
         });
-        let loads = loads.or(inner.as_ref().map(|inner| inner.loads)).unwrap_or(Loads::PerProcess);
+        let loads =
+            loads.or(inner.as_ref().map(|inner| inner.loads)).unwrap_or(LoadPolicy::PerProcess);
         let inherited = inner.as_ref().map_or(&[][..], |inner| &inner.steps);
         let mut steps = Vec::new();
         for node in self.list(&fields, "steps") {
@@ -173,17 +174,17 @@ impl Reader {
             }
         };
         require(
-            loads == Loads::OnDemand || fields.get("ready").is_some(),
+            loads == LoadPolicy::OnDemand || fields.get("ready").is_some(),
             "`ready` is missing",
             "give the line that the server prints when it accepts requests",
         );
         require(
-            loads == Loads::PerProcess || steps.iter().any(|step| step.completes),
+            loads == LoadPolicy::PerProcess || steps.iter().any(|step| step.completes),
             "nothing says when a model has loaded",
             "put `completes: true` on its last step",
         );
         require(
-            loads != Loads::PerModel || fields.get("model").is_some(),
+            loads != LoadPolicy::PerModel || fields.get("model").is_some(),
             "`model` is missing",
             "`per_model` needs it, to tell which load a line is about",
         );
@@ -227,9 +228,9 @@ impl Reader {
             hints,
             fixes: ServerFix::read_all(&mut self.walk, &fields),
             error_words: compile(FIRST_WORDS).into_iter().collect(),
-            markers: Sieve::default(),
-            own_lines: Sieve::default(),
-            after_ready: Sieve::default(),
+            markers: PatternSet::default(),
+            own_lines: PatternSet::default(),
+            after_ready: PatternSet::default(),
             words_when_up: Words::default(),
         };
         if let Some(inner) = inner {
@@ -239,7 +240,12 @@ impl Reader {
         profile
     }
 
-    fn step(&mut self, node: &Node, earlier: &[Step], inherited: &[Step]) -> Step {
+    fn step(
+        &mut self,
+        node: &Node,
+        earlier: &[ProfileStep],
+        inherited: &[ProfileStep],
+    ) -> ProfileStep {
         let fields = self.walk.fields(node, STEP_KEYS);
         let [name, phase] = ["name", "phase"].map(|key| self.required(node, &fields, key));
         let place_of = |key| fields.get(key).map_or(node.place, |node| node.place);
@@ -277,7 +283,7 @@ impl Reader {
             let what = "a step that is a load by itself needs `end`, and can't be `within` another";
             self.walk.error(place_of("own_load"), what, "remove `own_load`, or mend the step");
         }
-        Step {
+        ProfileStep {
             name,
             phase,
             within,
@@ -298,7 +304,7 @@ impl Reader {
         }
     }
 
-    fn hint(&mut self, node: &Node, steps: &[&str]) -> Hint {
+    fn hint(&mut self, node: &Node, steps: &[&str]) -> ProfileHint {
         let fields = self.walk.fields(node, HINT_KEYS);
         let [step, say] = ["step", "say"].map(|key| self.required(node, &fields, key));
         if let Some(node) = fields.get("step")
@@ -322,7 +328,7 @@ impl Reader {
             Some(risk) => format!("{say}. Risk: {risk}"),
             None => say,
         };
-        Hint {
+        ProfileHint {
             step,
             cache,
             over: over.unwrap_or_default(),

@@ -49,7 +49,7 @@ const BETWEEN_INSPECTIONS: Duration = Duration::from_secs(30);
 
 /// An empty file, whose being there tells the hook something.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Switch {
+pub(super) enum HookFlag {
     Loading,
     PauseGc,
     FlushAlways,
@@ -58,7 +58,7 @@ pub(super) enum Switch {
     EmptyEntry,
 }
 
-impl Switch {
+impl HookFlag {
     fn file_name(self) -> &'static str {
         match self {
             Self::Loading => "loading",
@@ -74,7 +74,7 @@ impl Switch {
 #[derive(Debug)]
 pub(super) struct Folder {
     outer: PrivateFolder,
-    switches: Vec<Switch>,
+    switches: Vec<HookFlag>,
     steps: Tail,
     /// A line may still reach it from a process that had just opened it.
     replaced: Option<Tail>,
@@ -112,7 +112,7 @@ impl Folder {
         joined
     }
 
-    pub(super) fn set(&mut self, switch: Switch, is_on: bool) -> io::Result<()> {
+    pub(super) fn set(&mut self, switch: HookFlag, is_on: bool) -> io::Result<()> {
         if self.switches.contains(&switch) == is_on {
             return Ok(());
         }

@@ -38,7 +38,7 @@ pub(crate) use self::live::LiveSteps;
 pub(crate) use self::on_demand::OnDemandLoad;
 pub(crate) use self::process::{of_process, title_of};
 
-use self::folder::{Folder, Switch};
+use self::folder::{Folder, HookFlag};
 use self::losses::Loss;
 use self::placement::HookPlacement;
 use self::process::Unhooked;
@@ -60,7 +60,7 @@ const LISTEN_AFTER_A_LOAD: Duration = Duration::from_secs(2);
 const LONGEST_GC_PAUSE: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Settings {
+pub(crate) struct HookSettings {
     pub(crate) flush: Flush,
     /// No garbage collection until the first load has ended.
     pub(crate) pauses_gc: bool,
@@ -136,12 +136,12 @@ enum StartStage {
 
 impl Hook {
     /// Writes the hook to a folder, which is removed when this is dropped.
-    pub(crate) fn with(settings: Settings) -> io::Result<Self> {
+    pub(crate) fn with(settings: HookSettings) -> io::Result<Self> {
         let mut folder = Folder::new()?;
-        folder.set(Switch::Loading, true)?;
-        folder.set(Switch::PauseGc, settings.pauses_gc)?;
-        folder.set(Switch::FlushAlways, settings.flush == Flush::Always)?;
-        folder.set(Switch::FlushIfTagged, settings.flush == Flush::IfTagged)?;
+        folder.set(HookFlag::Loading, true)?;
+        folder.set(HookFlag::PauseGc, settings.pauses_gc)?;
+        folder.set(HookFlag::FlushAlways, settings.flush == Flush::Always)?;
+        folder.set(HookFlag::FlushIfTagged, settings.flush == Flush::IfTagged)?;
         let now = Instant::now();
         Ok(Self(Mutex::new(HookState {
             folder,
@@ -174,8 +174,8 @@ impl Hook {
             state.next_search = None;
             return None;
         }
-        state.set(Switch::HidePath, path_use.python_asks);
-        state.set(Switch::EmptyEntry, path_use.leaves_an_empty_entry);
+        state.set(HookFlag::HidePath, path_use.python_asks);
+        state.set(HookFlag::EmptyEntry, path_use.leaves_an_empty_entry);
         Some(state.folder.python_path())
     }
 
@@ -196,7 +196,7 @@ impl Hook {
             state.record.forget(&steps);
         } else {
             state.next_search = None;
-            state.set(Switch::PauseGc, false);
+            state.set(HookFlag::PauseGc, false);
             state.later_loads.start_ended(&steps, &state.record);
             if load.ending.outcome != Outcome::Ok {
                 state.record.forget(&steps);
@@ -238,14 +238,14 @@ impl Hook {
             );
         }
         if state.stage == StartStage::StartedUnseen || state.began.elapsed() > LONGEST_GC_PAUSE {
-            state.set(Switch::PauseGc, false);
+            state.set(HookFlag::PauseGc, false);
         }
         let is_listening = match state.stage {
             _ if loads == LoadStatus::Open => true,
             StartStage::Started => state.last_open.elapsed() < LISTEN_AFTER_A_LOAD,
             _ => state.record.steps().len() < MAX_STEPS_BEFORE_A_LOAD,
         };
-        state.set(Switch::Loading, is_listening);
+        state.set(HookFlag::Loading, is_listening);
         if loads == LoadStatus::Over && state.stage == StartStage::Started {
             return state.later_loads.take(&mut state.record, child_has_ended);
         }
@@ -262,7 +262,7 @@ impl HookState {
         self.record.read(&mut self.folder);
     }
 
-    fn set(&mut self, switch: Switch, is_on: bool) {
+    fn set(&mut self, switch: HookFlag, is_on: bool) {
         if let Err(error) = self.folder.set(switch, is_on) {
             self.record.losses.add_once(Loss::FolderUnusable(error));
         }

@@ -17,7 +17,7 @@ use warmline::__private::report::Load;
 
 pub(crate) use self::read::Reported;
 #[cfg(unix)]
-pub(crate) use self::write::{Writer, first_ids, put_under_pod, workload_of_process};
+pub(crate) use self::write::{ReportLineWriter, first_ids, put_under_pod, workload_of_process};
 
 /// `on` or `off`. The default is `on` for a container's command in Kubernetes.
 pub(crate) const SWITCH_VARIABLE: &str = "WARMLINE_REPORT_LINES";

@@ -50,12 +50,12 @@ pub(crate) fn workload_of_process() -> Option<String> {
 }
 
 /// Prints the last line when it is dropped.
-pub(crate) struct Writer {
+pub(crate) struct ReportLineWriter {
     stop: Sender<()>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Writer {
+impl ReportLineWriter {
     /// `None` where nobody would read the lines.
     pub(crate) fn start(loads: LoadView) -> Option<Self> {
         let is_the_command = std::process::id() == 1 || std::os::unix::process::parent_id() == 1;
@@ -92,7 +92,7 @@ impl Writer {
     }
 }
 
-impl Drop for Writer {
+impl Drop for ReportLineWriter {
     fn drop(&mut self) {
         let _ = self.stop.send(());
         let _ = self.thread.take().map(JoinHandle::join);

@@ -6,7 +6,7 @@ use warmline::__private::wire::SOCKET_VARIABLE;
 
 use super::options::LineSources;
 use super::process::Variables;
-use super::{Run, watched};
+use super::{Run, server_options};
 use crate::report_lines;
 
 /// The settings that a child must not inherit: it would take our port and write our files.
@@ -29,7 +29,7 @@ const OURS_ALONE: [&str; 13] = [
 impl Run {
     pub(super) fn child_variables(&self, traceparent: &str, socket: Option<&Path>) -> Variables {
         let mut variables = Variables::default();
-        for name in OURS_ALONE.iter().chain(&watched::VARIABLES) {
+        for name in OURS_ALONE.iter().chain(&server_options::VARIABLES) {
             variables.remove(name);
         }
         if !self.is_vllm() {
@@ -53,7 +53,7 @@ impl Run {
     }
 
     pub(super) fn reads_log(&self) -> bool {
-        self.lines == LineSources::All || self.watched.profile.is_some()
+        self.lines == LineSources::All || self.server.profile.is_some()
     }
 
     /// vLLM makes `TRACEPARENT` the parent of every request that brings none. They would all join
@@ -65,7 +65,7 @@ impl Run {
         };
         // An argument may be a whole script, as for `sh -c`.
         let mut arguments = self.command.iter().map(|argument| argument.to_string_lossy());
-        self.watched.has_profile("vllm")
+        self.server.has_profile("vllm")
             || arguments.any(|argument| argument.split_whitespace().any(runs_vllm))
     }
 }

@@ -1,6 +1,5 @@
 //! `warmline run`: a server's start-up and metrics, from outside it.
 
-mod asker;
 mod child_ended;
 mod ending;
 mod environment;
@@ -13,8 +12,9 @@ mod process;
 mod reader;
 mod readiness;
 mod request;
+mod request_sender;
+mod server_options;
 mod socket;
-mod watched;
 
 use std::io;
 use std::path::Path;
@@ -23,26 +23,26 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-pub(crate) use asker::Asker;
 pub(crate) use options::Run;
 pub(crate) use prefetch::files as prefetched_files;
 pub(crate) use process::is_ignored;
+pub(crate) use request_sender::RequestSender;
 use rustix::process::getpid;
+pub(crate) use server_options::ServerOptions;
 use warmline::__private::console::warn;
 use warmline::__private::secrets::redacted;
 use warmline::__private::setup;
 use warmline::__private::timeline::{Ending, Outcome};
-pub(crate) use watched::Watched;
 
 use self::ending::ending;
 use self::options::LineSources;
 use self::output::Output;
 use self::process::{Exit, Forwarder, Launch, Processes};
-use self::reader::Reader;
-use self::readiness::Readiness;
+use self::reader::OutputReader;
+use self::readiness::ReadinessCheck;
+use self::server_options::{OnOff, Plan};
 use self::socket::Socket;
-use self::watched::{Plan, Switch};
-use crate::Failure;
+use crate::CommandError;
 use crate::python::{self, Flush, Hook};
 use crate::report_lines;
 use crate::supervisor::Supervisor;
@@ -59,7 +59,7 @@ impl Run {
     ///
     /// This thread only passes signals on. Another does the watching, so that nothing it waits for,
     /// and no panic of its own, can reach the server.
-    pub(crate) fn run(self) -> Result<u8, Failure> {
+    pub(crate) fn run(self) -> Result<u8, CommandError> {
         let Processes { launch, mut forwarder, output } =
             process::fork_all(&self.command).map_err(cannot("start the server's process"))?;
         let output = Arc::new(output);
@@ -94,9 +94,9 @@ impl Run {
         output: &Output,
         started: &OnceLock<Arc<Supervisor>>,
         exit: &Receiver<Exit>,
-    ) -> Result<(), Failure> {
-        let Plan { probe, request, profiles } = self.watched.plan()?;
-        let readiness = probe.map(|probe| Readiness::new(probe, request)).transpose();
+    ) -> Result<(), CommandError> {
+        let Plan { probe, request, profiles } = self.server.plan()?;
+        let readiness = probe.map(|probe| ReadinessCheck::new(probe, request)).transpose();
         let readiness = readiness.map_err(cannot("probe"))?;
         let probe = readiness.as_ref().map(|readiness| readiness.probe.clone());
         prefetch::start(self.prefetch.clone());
@@ -110,7 +110,7 @@ impl Run {
         });
         let (hook, supervisor) = (hook.map_err(cannot("start a thread"))?, Arc::new(supervisor?));
         supervisor.read_log_by(profiles);
-        let report_lines = report_lines::Writer::start(supervisor.view());
+        let report_lines = report_lines::ReportLineWriter::start(supervisor.view());
         let no_socket = |error: &_| {
             warn(format!("clients can't report, as there is no socket for them: {error}"))
         };
@@ -125,8 +125,8 @@ impl Run {
             }
             supervisor.watch_python(hook);
         }
-        if self.watched.stacks == Switch::On {
-            supervisor.sample_stacks(self.watched.stall_after).map_err(cannot("start a thread"))?;
+        if self.server.stacks == OnOff::On {
+            supervisor.sample_stacks(self.server.stall_after).map_err(cannot("start a thread"))?;
         }
         supervisor.keep_time().map_err(cannot("start a thread"))?;
         let reader = || self.reader(&supervisor, socket.as_ref());
@@ -162,38 +162,43 @@ impl Run {
         redacted(&self.command[0].to_string_lossy())
     }
 
-    fn supervisor(&self, has_probe: bool) -> Result<Supervisor, Failure> {
+    fn supervisor(&self, has_probe: bool) -> Result<Supervisor, CommandError> {
         let program = self.program();
         let name = Path::new(&program).file_name().and_then(|name| name.to_str());
         let child = setup::Watched {
             command: report_lines::workload_of_process()
                 .unwrap_or(name.unwrap_or("command").into()),
-            is_torchserve: name == Some("torchserve") || self.watched.has_profile("torchserve"),
+            is_torchserve: name == Some("torchserve") || self.server.has_profile("torchserve"),
             measure: Box::new(crate::watch::of_descendants),
         };
-        Supervisor::start(self.builder(), child, self.watched.model.clone(), has_probe)
-            .map_err(|error| Failure::Unusable(error.to_string()))
+        Supervisor::start(self.builder(), child, self.server.model.clone(), has_probe)
+            .map_err(|error| CommandError::Unusable(error.to_string()))
     }
 
     fn python_hook(&self) -> Option<Hook> {
-        if self.watched.python == Switch::Off {
+        if self.server.python == OnOff::Off {
             if self.pause_gc {
                 warn("--pause-gc does nothing with --python off");
             }
             return None;
         }
-        let flush = match self.watched.profile {
+        let flush = match self.server.profile {
             Some(_) => Flush::Always,
             None if self.lines == LineSources::All => Flush::IfTagged,
             None => Flush::Never,
         };
-        let settings = python::Settings { flush, pauses_gc: self.pause_gc };
+        let settings = python::HookSettings { flush, pauses_gc: self.pause_gc };
         Hook::with(settings).inspect_err(|error| warn(format!("cannot watch Python: {error}"))).ok()
     }
 
-    fn reader(&self, supervisor: &Arc<Supervisor>, socket: Option<&Socket>) -> Option<Reader> {
+    fn reader(
+        &self,
+        supervisor: &Arc<Supervisor>,
+        socket: Option<&Socket>,
+    ) -> Option<OutputReader> {
         let reads_tags = self.lines == LineSources::All;
-        self.reads_log().then(|| Reader::new(supervisor, reads_tags, socket.map(Socket::backlog)))
+        self.reads_log()
+            .then(|| OutputReader::new(supervisor, reads_tags, socket.map(Socket::backlog)))
     }
 
     fn never_started(&self, error: &io::Error, supervisor: &Supervisor) {
@@ -204,8 +209,8 @@ impl Run {
     }
 }
 
-fn cannot<E: std::fmt::Display>(what: &str) -> impl Fn(E) -> Failure {
-    move |error| Failure::Unusable(format!("cannot {what}: {error}"))
+fn cannot<E: std::fmt::Display>(what: &str) -> impl Fn(E) -> CommandError {
+    move |error| CommandError::Unusable(format!("cannot {what}: {error}"))
 }
 
 /// Waits for the last telemetry and the last output.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use warmline::{Builder, Mode};
 
-use super::Watched;
+use super::ServerOptions;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,7 @@ OTLP follows the standard OTEL_* variables.";
 #[command(after_help = EXAMPLES, override_usage = "warmline run [OPTIONS] -- <COMMAND>...")]
 pub(crate) struct Run {
     #[command(flatten)]
-    pub(super) watched: Watched,
+    pub(super) server: ServerOptions,
     /// Where [PHASE] and [METRICS] lines count. Choose `socket` for a server that prints its users' text.
     #[arg(long, value_enum, default_value_t, env = "WARMLINE_LINES", hide_env = true)]
     #[allow(rustdoc::broken_intra_doc_links)]

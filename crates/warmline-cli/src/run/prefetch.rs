@@ -19,7 +19,7 @@ const MEMORY_PART: u64 = 2;
 const MAX_FILES: usize = 512;
 
 /// The first `bytes` of a file.
-struct Wanted {
+struct PrefetchRange {
     path: PathBuf,
     file: File,
     bytes: u64,
@@ -74,7 +74,7 @@ pub(crate) fn files(paths: &[PathBuf], on_error: impl Fn(&Path, io::Error)) -> V
     files
 }
 
-fn open_within(paths: &[PathBuf], limit: u64) -> Vec<Wanted> {
+fn open_within(paths: &[PathBuf], limit: u64) -> Vec<PrefetchRange> {
     let cannot = |path: &Path, error| warn(format!("cannot prefetch {}: {error}", path.display()));
     let mut files = files(paths, cannot);
     if files.len() > MAX_FILES {
@@ -85,7 +85,7 @@ fn open_within(paths: &[PathBuf], limit: u64) -> Vec<Wanted> {
     for path in files {
         let opened = File::open(&path).and_then(|file| Ok((file.metadata()?.len(), file)));
         let Ok((length, file)) = opened.map_err(|error| cannot(&path, error)) else { continue };
-        wanted.push(Wanted { path, file, bytes: length.min(room) });
+        wanted.push(PrefetchRange { path, file, bytes: length.min(room) });
         if length > room {
             let megabytes = limit / 1_000_000;
             warn(format!("--prefetch reads only {megabytes} MB, which is half of the free memory"));
@@ -96,7 +96,7 @@ fn open_within(paths: &[PathBuf], limit: u64) -> Vec<Wanted> {
     wanted
 }
 
-impl Wanted {
+impl PrefetchRange {
     fn read(&self) {
         let next = AtomicU64::new(0);
         let reader = || {
@@ -146,7 +146,7 @@ mod reopening {
 
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-    use super::Wanted;
+    use super::PrefetchRange;
 
     const FUSE_SUPER_MAGIC: u64 = 0x6573_5546;
     /// A loader may open a file for its header, and again for each of its parts.
@@ -158,10 +158,10 @@ mod reopening {
     }
 
     /// The index of a file each time that it is opened from now on. Blocks until then.
-    pub(super) fn watch(wanted: &[Wanted]) -> impl Iterator<Item = usize> + use<> {
+    pub(super) fn watch(wanted: &[PrefetchRange]) -> impl Iterator<Item = usize> + use<> {
         let events = inotify::init(CreateFlags::CLOEXEC).ok();
         let mut watched = HashMap::new();
-        for (index, Wanted { path, file, .. }) in wanted.iter().enumerate() {
+        for (index, PrefetchRange { path, file, .. }) in wanted.iter().enumerate() {
             if let Some(events) = &events
                 && is_on_fuse(file)
                 && let Ok(watch) = inotify::add_watch(events, path, WatchFlags::OPEN)
@@ -185,7 +185,7 @@ mod reopening {
 
 #[cfg(not(target_os = "linux"))]
 mod reopening {
-    pub(super) fn watch(_: &[super::Wanted]) -> impl Iterator<Item = usize> + use<> {
+    pub(super) fn watch(_: &[super::PrefetchRange]) -> impl Iterator<Item = usize> + use<> {
         std::iter::empty()
     }
 }

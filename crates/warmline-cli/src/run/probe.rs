@@ -22,7 +22,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const SUSPECT: [u16; 4] = [401, 403, 404, 405];
 const SUSPECT_AFTER: Duration = Duration::from_secs(5);
 
-pub(super) struct Probe {
+pub(super) struct ReadyProbe {
     url: Url,
     /// Without `--ready`, all that can be asked is whether the request's port is open.
     pub(super) only_connects: bool,
@@ -38,7 +38,7 @@ enum ProbeResult {
     TooSlow,
 }
 
-impl Probe {
+impl ReadyProbe {
     pub(super) fn new(url: &str) -> Result<Self, String> {
         if let Some(address) =
             Url::parse(url).ok().filter(|it| it.scheme() == "tcp" && it.port().is_some())

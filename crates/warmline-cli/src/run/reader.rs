@@ -6,22 +6,22 @@ use warmline::__private::wire::PHASE_PREFIX;
 
 use super::socket::SocketBacklog;
 use crate::logs::{Piece, Splitter};
-use crate::supervisor::loads::Interest;
-use crate::supervisor::{Source, Supervisor, has_a_tag};
+use crate::supervisor::loads::WantedLines;
+use crate::supervisor::{Supervisor, TagReader, has_a_tag};
 
-pub(super) struct Reader {
+pub(super) struct OutputReader {
     supervisor: Arc<Supervisor>,
     splitter: Splitter,
     /// Whether the line under way began after a carriage return.
     is_redrawn: bool,
     last_byte: Option<u8>,
     /// The reader of our own tags, if they count in the output.
-    tags: Option<Source>,
-    interest: Interest,
+    tags: Option<TagReader>,
+    interest: WantedLines,
     socket: Option<SocketBacklog>,
 }
 
-impl Reader {
+impl OutputReader {
     /// Without `reads_tags`, only a profile reads the stream.
     pub(super) fn new(
         supervisor: &Arc<Supervisor>,
@@ -34,7 +34,7 @@ impl Reader {
             is_redrawn: false,
             last_byte: None,
             tags: reads_tags.then(|| supervisor.output()),
-            interest: Interest::EveryLine,
+            interest: WantedLines::EveryLine,
             socket,
         }
     }
@@ -42,7 +42,7 @@ impl Reader {
     /// A server that is up may log flat out, so its whole lines are searched at once, and skipped.
     pub(super) fn read(&mut self, bytes: &[u8]) {
         // A Rust child that has reported its load must be heard before its log tells of the same one.
-        if let (Some(socket), Interest::EveryLine) = (&self.socket, &self.interest) {
+        if let (Some(socket), WantedLines::EveryLine) = (&self.socket, &self.interest) {
             socket.clear();
         }
         self.interest = self.supervisor.loads().interest();
@@ -80,7 +80,7 @@ impl Reader {
                     return self.tags.iter_mut().for_each(|tags| tags.overlong_line(start));
                 }
             };
-            let read_tag = |tags: &mut Source| {
+            let read_tag = |tags: &mut TagReader| {
                 if is_redrawn { tags.redrawn_line(line) } else { tags.line(line) }
             };
             if self.tags.as_mut().is_some_and(read_tag) {
@@ -96,10 +96,10 @@ impl Reader {
     }
 }
 
-fn may_matter(interest: &Interest, lines: &[u8]) -> bool {
+fn may_matter(interest: &WantedLines, lines: &[u8]) -> bool {
     match interest {
-        Interest::EveryLine => true,
-        Interest::MarkersOf(profile) => profile.may_matter_when_up(lines),
-        Interest::Nothing => false,
+        WantedLines::EveryLine => true,
+        WantedLines::MarkersOf(profile) => profile.may_matter_when_up(lines),
+        WantedLines::Nothing => false,
     }
 }

@@ -10,8 +10,8 @@ use tower::BoxError;
 use warmline::__private::console::warn;
 
 use super::output::Backlog;
-use super::probe::{Probe, pause};
-use super::request::{Request, RequestError};
+use super::probe::{ReadyProbe, pause};
+use super::request::{FirstRequest, RequestError};
 use crate::http_client::Client;
 use crate::supervisor::Supervisor;
 use crate::supervisor::loads::{IN_FLIGHT, Turn};
@@ -22,17 +22,17 @@ const EXIT_WAIT: Duration = Duration::from_secs(1);
 /// The second request may take this much longer than the first.
 const SECOND_REQUEST_SLACK: Duration = Duration::from_secs(10);
 
-pub(super) struct Readiness {
+pub(super) struct ReadinessCheck {
     runtime: Runtime,
     client: Client,
-    pub(super) probe: Arc<Probe>,
-    request: Option<Request>,
+    pub(super) probe: Arc<ReadyProbe>,
+    request: Option<FirstRequest>,
     is_another_server_up: bool,
 }
 
-impl Readiness {
+impl ReadinessCheck {
     /// Call this before the child starts.
-    pub(super) fn new(probe: Probe, request: Option<Request>) -> Result<Self, BoxError> {
+    pub(super) fn new(probe: ReadyProbe, request: Option<FirstRequest>) -> Result<Self, BoxError> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let client = super::http::client()?;
         let is_another_server_up = runtime.block_on(probe.answers_already(&client));
@@ -67,7 +67,7 @@ impl Readiness {
         supervisor.loads().tick();
     }
 
-    async fn request(&self, request: &Request, supervisor: &Supervisor, output: &Backlog) {
+    async fn request(&self, request: &FirstRequest, supervisor: &Supervisor, output: &Backlog) {
         let private = request.private_texts();
         loop {
             let turn = supervisor.loads().begin_request(&private);
@@ -101,7 +101,7 @@ impl Readiness {
     }
 
     /// An open port says little, so without `--ready` a server may still ask us to come back.
-    async fn send_first(&self, request: &Request) -> Result<(), RequestError> {
+    async fn send_first(&self, request: &FirstRequest) -> Result<(), RequestError> {
         let began = Instant::now();
         loop {
             match request.send(&self.client).await {

@@ -34,13 +34,13 @@ impl fmt::Display for RequestError {
     }
 }
 
-pub(super) struct Request {
+pub(super) struct FirstRequest {
     pub(super) url: Url,
     headers: HeaderMap,
     body: Option<Bytes>,
 }
 
-impl Request {
+impl FirstRequest {
     pub(super) fn new<'a>(
         url: &str,
         body: Option<&str>,

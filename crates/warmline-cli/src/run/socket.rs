@@ -17,7 +17,7 @@ use warmline::__private::sync::lock;
 use super::child_ended::ChildEnded;
 use crate::logs::{Piece, Splitter};
 use crate::private_folder::PrivateFolder;
-use crate::supervisor::{Source, Supervisor};
+use crate::supervisor::{Supervisor, TagReader};
 
 pub(super) struct Socket {
     folder: PrivateFolder,
@@ -82,10 +82,10 @@ fn listen(folder: &PrivateFolder, supervisor: &Supervisor) -> io::Result<UnixLis
 struct Clients<'a> {
     listener: &'a UnixListener,
     supervisor: &'a Supervisor,
-    connected: RefCell<Vec<Rc<Client>>>,
+    connected: RefCell<Vec<Rc<SocketClient>>>,
 }
 
-struct Client {
+struct SocketClient {
     stream: UnixStream,
     /// Borrowed while it is being read, and `None` once it has left.
     reader: RefCell<Option<Lines>>,
@@ -93,7 +93,7 @@ struct Client {
 
 struct Lines {
     splitter: Splitter,
-    source: Source,
+    source: TagReader,
 }
 
 fn serve(
@@ -148,7 +148,7 @@ impl Clients<'_> {
             };
             let source = self.supervisor.connection(peer(&stream));
             let reader = RefCell::new(Some(Lines { splitter: Splitter::default(), source }));
-            self.connected.borrow_mut().push(Rc::new(Client { stream, reader }));
+            self.connected.borrow_mut().push(Rc::new(SocketClient { stream, reader }));
         }
     }
 
@@ -167,7 +167,7 @@ impl Clients<'_> {
             };
             splitter.push(&buffer[..length], |line| match line {
                 Piece::Whole(line) => {
-                    if Source::is_conclusive(line) {
+                    if TagReader::is_conclusive(line) {
                         self.catch_up();
                     }
                     source.line(line);

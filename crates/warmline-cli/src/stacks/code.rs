@@ -69,14 +69,14 @@ const SHOWN_FRAMES: usize = 16;
 const MAX_FUNCTIONS: usize = 20_000;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Function {
+pub(super) struct PythonFunction {
     pub(super) name: String,
     pub(super) file: String,
-    pub(super) kind: Kind,
+    pub(super) kind: FunctionKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum FunctionKind {
     Call,
     /// The top level of the program.
     Script,
@@ -87,31 +87,31 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Site {
-    pub(super) function: Arc<Function>,
+pub(super) struct CallSite {
+    pub(super) function: Arc<PythonFunction>,
     pub(super) line: u32,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Stack {
     /// The frames of the program and its libraries, outermost first.
-    pub(super) own: Vec<Site>,
+    pub(super) own: Vec<CallSite>,
     /// The plumbing that the innermost `own` frame called, and the innermost frame of that.
-    pub(super) call: Option<Site>,
-    top: Option<Site>,
+    pub(super) call: Option<CallSite>,
+    top: Option<CallSite>,
 }
 
-impl Function {
+impl PythonFunction {
     /// What a step in this function is called.
     pub(super) fn step_name(&self) -> String {
         let path = short_path(&self.file);
         let module = path.trim_end_matches(".py").trim_end_matches("/__init__").replace('/', ".");
         match self.kind {
-            Kind::Import => format!("import {module}"),
-            Kind::Script => path.into(),
+            FunctionKind::Import => format!("import {module}"),
+            FunctionKind::Script => path.into(),
             // Before Python 3.11, a method's name lacks its class.
-            Kind::Call if self.name.starts_with("__") => format!("{module}.{}", self.name),
-            Kind::Call | Kind::Process => self.name.replace(".<locals>", ""),
+            FunctionKind::Call if self.name.starts_with("__") => format!("{module}.{}", self.name),
+            FunctionKind::Call | FunctionKind::Process => self.name.replace(".<locals>", ""),
         }
     }
 
@@ -120,24 +120,25 @@ impl Function {
     }
 }
 
-impl Site {
+impl CallSite {
     fn frame(&self, is_plumbing: bool) -> Frame {
-        let Function { name, file, .. } = &*self.function;
+        let PythonFunction { name, file, .. } = &*self.function;
         Frame { function: name.clone(), file: file.clone(), line: self.line, is_plumbing }
     }
 }
 
 impl Stack {
     pub(super) fn of_process(title: &str) -> Self {
-        let function = Function { name: title.into(), file: String::new(), kind: Kind::Process };
-        Self { own: vec![Site { function: function.into(), line: 0 }], ..Self::default() }
+        let function =
+            PythonFunction { name: title.into(), file: String::new(), kind: FunctionKind::Process };
+        Self { own: vec![CallSite { function: function.into(), line: 0 }], ..Self::default() }
     }
 
     /// The depth of the outermost module of `package` that is being imported.
     pub(super) fn import_of(&self, package: &str) -> Option<usize> {
-        self.own.iter().position(|Site { function, .. }| {
+        self.own.iter().position(|CallSite { function, .. }| {
             let mut names = function.file.trim_end_matches(".py").split('/');
-            function.kind == Kind::Import && names.any(|name| name == package)
+            function.kind == FunctionKind::Import && names.any(|name| name == package)
         })
     }
 
@@ -171,7 +172,7 @@ impl Stack {
     pub(super) fn frames(&self) -> Vec<Frame> {
         let top = self.top.iter().filter(|&top| Some(top) != self.call.as_ref());
         let mut own = Vec::from_iter(
-            self.own.iter().rev().filter(|site| site.function.kind != Kind::Process),
+            self.own.iter().rev().filter(|site| site.function.kind != FunctionKind::Process),
         );
         if own.len() > 2 * SHOWN_FRAMES {
             own.drain(SHOWN_FRAMES..own.len() - SHOWN_FRAMES);
@@ -190,7 +191,7 @@ pub(super) struct RawFrame<'a> {
 
 /// Keeps one copy of each function's names.
 #[derive(Default)]
-pub(super) struct Functions(HashSet<Arc<Function>>);
+pub(super) struct Functions(HashSet<Arc<PythonFunction>>);
 
 impl Functions {
     /// `frames` has the outermost first.
@@ -206,9 +207,11 @@ impl Functions {
         for (place, frame) in frames.iter().enumerate() {
             let caller = place.checked_sub(1).map(|outer| frames[outer].file);
             let kind = match frame.name {
-                MODULE if caller.is_some_and(|file| file.starts_with(IMPORTLIB)) => Kind::Import,
-                MODULE => Kind::Script,
-                _ => Kind::Call,
+                MODULE if caller.is_some_and(|file| file.starts_with(IMPORTLIB)) => {
+                    FunctionKind::Import
+                }
+                MODULE => FunctionKind::Script,
+                _ => FunctionKind::Call,
             };
             if is_wrapper(frame) || is_the_hooks(frame) {
                 continue;
@@ -222,26 +225,27 @@ impl Functions {
         }
         stack.top = call
             .and(frames.iter().rfind(|frame| !is_the_hooks(frame)))
-            .map(|top| self.site(top, Kind::Call));
-        stack.call = call.map(|call| self.site(call, Kind::Call));
+            .map(|top| self.site(top, FunctionKind::Call));
+        stack.call = call.map(|call| self.site(call, FunctionKind::Call));
         stack
     }
 
-    fn site(&mut self, frame: &RawFrame<'_>, kind: Kind) -> Site {
-        let mut function = Function { name: frame.name.into(), file: frame.file.into(), kind };
+    fn site(&mut self, frame: &RawFrame<'_>, kind: FunctionKind) -> CallSite {
+        let mut function =
+            PythonFunction { name: frame.name.into(), file: frame.file.into(), kind };
         if !self.0.contains(&function) {
             function.name = kept(&function.name, MAX_TEXT_BYTES);
             function.file = kept(&function.file, MAX_TEXT_BYTES);
         }
         if let Some(known) = self.0.get(&function) {
-            return Site { function: known.clone(), line: frame.line };
+            return CallSite { function: known.clone(), line: frame.line };
         }
         if self.0.len() >= MAX_FUNCTIONS {
             self.0.clear();
         }
         let function = Arc::new(function);
         self.0.insert(function.clone());
-        Site { function, line: frame.line }
+        CallSite { function, line: frame.line }
     }
 }
 
@@ -254,7 +258,7 @@ fn is_the_hooks(frame: &RawFrame<'_>) -> bool {
     frame.file.ends_with(": warmline>") || frame.file.contains("/_warmline_hook/")
 }
 
-fn is_plumbing(frame: &RawFrame<'_>, kind: Kind, callee: Option<&RawFrame<'_>>) -> bool {
+fn is_plumbing(frame: &RawFrame<'_>, kind: FunctionKind, callee: Option<&RawFrame<'_>>) -> bool {
     let file = frame.file;
     if file == "<string>" {
         // The file `<string>` is `python -c`'s, which is also how multiprocessing starts a worker.
@@ -264,7 +268,7 @@ fn is_plumbing(frame: &RawFrame<'_>, kind: Kind, callee: Option<&RawFrame<'_>>) 
     }
     if file.contains("-packages/") {
         let package = short_path(file).split('/').next().unwrap_or_default();
-        return kind == Kind::Call && PLUMBING.contains(&package);
+        return kind == FunctionKind::Call && PLUMBING.contains(&package);
     }
     let is_standard = file.contains("/lib/python3") || file.contains("/lib64/python3");
     is_standard || file.ends_with("/sitecustomize.py") || file.starts_with("<frozen ")

@@ -12,7 +12,7 @@ use warmline::__private::tracker::{LoadId, Tracker};
 
 use super::sample::{ProcessSample, Wait, below};
 use super::sampling::{Counters, explain_wait};
-use super::stall::{Movement, WINDOW, Work};
+use super::stall::{Movement, WINDOW, WorkDone};
 
 const UPDATE_INTERVAL: Duration = Duration::from_millis(400);
 const TERMINAL_INTERVAL: Duration = Duration::from_secs(3);
@@ -27,33 +27,33 @@ pub(super) struct Live {
     counters: Counters,
     /// The counters of the processes that wait on a peer in the tree.
     clients: Counters,
-    loads: HashMap<LoadId, Load>,
+    loads: HashMap<LoadId, LiveLoad>,
     updated_at: Option<Instant>,
-    terminal: Option<Terminal>,
+    terminal: Option<LiveDisplay>,
 }
 
 #[derive(Default)]
-struct Load {
+struct LiveLoad {
     /// How many of the load's steps had begun, and how many had ended, at the last sample.
     steps: (usize, usize),
     stalls: Vec<Stall>,
     /// What was last printed of the current stall.
-    told: Option<Told>,
+    announced: Option<AnnouncedStall>,
 }
 
-struct Told {
+struct AnnouncedStall {
     verdict: Progress,
     length: Duration,
 }
 
-struct Terminal {
+struct LiveDisplay {
     looked_at: Instant,
     shown: Vec<String>,
 }
 
 impl Live {
     pub(super) fn new(stall_after: Duration) -> Self {
-        let terminal = Terminal { looked_at: Instant::now(), shown: Vec::new() };
+        let terminal = LiveDisplay { looked_at: Instant::now(), shown: Vec::new() };
         Self {
             stall_after,
             movement: Movement::default(),
@@ -131,7 +131,7 @@ impl Live {
         let clients = tree.iter().filter(|process| matches!(process.lead().wait, Wait::OwnPeer(_)));
         let clients = Vec::from_iter(clients.map(|process| process.pid));
         let served_bytes = self.clients.work_of(&clients, &all).local_bytes;
-        self.movement.worked(Work { has_written, served_bytes, ..work });
+        self.movement.worked(WorkDone { has_written, served_bytes, ..work });
         if still < self.stall_after {
             return None;
         }
@@ -155,13 +155,13 @@ fn count_steps(load: &Timeline) -> (usize, usize) {
     (load.spans().len(), load.spans().iter().filter(|span| span.end.is_some()).count())
 }
 
-impl Load {
+impl LiveLoad {
     fn note(&mut self, stall: Option<Stall>) {
         if let Some(last) = self.stalls.last_mut().filter(|last| !last.is_over) {
             if stall.as_ref().is_some_and(|stall| stall.start == last.start) {
                 self.stalls.pop();
             } else {
-                (last.is_over, self.told) = (true, None);
+                (last.is_over, self.announced) = (true, None);
             }
         }
         self.stalls.extend(stall);
@@ -174,19 +174,19 @@ impl Load {
     fn is_worth_telling(&mut self, stall_after: Duration) -> bool {
         let Some(stall) = self.stalls.last().filter(|stall| !stall.is_over) else { return false };
         let (verdict, length) = (stall.verdict, Duration::from_secs_f64(stall.seconds));
-        let is_due = self.told.as_ref().is_none_or(|told| {
-            let has_changed = verdict != told.verdict
-                && length >= told.length + (stall_after / 2).max(told.length / 4);
-            has_changed || length >= told.length * REPEAT_FACTOR
+        let is_due = self.announced.as_ref().is_none_or(|announced| {
+            let has_changed = verdict != announced.verdict
+                && length >= announced.length + (stall_after / 2).max(announced.length / 4);
+            has_changed || length >= announced.length * REPEAT_FACTOR
         });
         if is_due {
-            self.told = Some(Told { verdict, length });
+            self.announced = Some(AnnouncedStall { verdict, length });
         }
         is_due
     }
 }
 
-impl Terminal {
+impl LiveDisplay {
     /// Prints the open steps as whole lines, since the server writes to the same terminal. A line
     /// that still holds is not repeated.
     fn show(&mut self, at: Instant, tracker: &Tracker) {

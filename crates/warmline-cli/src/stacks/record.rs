@@ -15,7 +15,7 @@ const MAX_RUNS: usize = 12_000;
 const SHORTEST_TRACK: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Record {
+pub(super) struct SampleHistory {
     pub(super) tracks: BTreeMap<TrackId, Track>,
     /// When several loads were open, so that a sample could be any one's.
     pub(super) shared: Vec<Range<Instant>>,
@@ -39,13 +39,13 @@ pub(super) struct Track {
     pub(super) is_python: bool,
     /// Whether the last sample found the thread.
     pub(super) is_alive: bool,
-    pub(super) runs: Vec<Run>,
+    pub(super) runs: Vec<SampleRun>,
 }
 
 /// Samples in a row that found the same stack and wait. A run reaches half way to the samples on
 /// each side.
 #[derive(Clone, Debug)]
-pub(super) struct Run {
+pub(super) struct SampleRun {
     pub(super) time: Range<Instant>,
     /// When its first and last samples were taken.
     pub(super) taken: RangeInclusive<Instant>,
@@ -54,7 +54,7 @@ pub(super) struct Run {
     pub(super) wakes: u32,
 }
 
-impl Record {
+impl SampleHistory {
     pub(super) fn add(&mut self, at: Instant, tree: &[ProcessSample], is_shared: bool) {
         let previous = self.last_sample.replace(at).unwrap_or(at);
         self.intervals += u32::from(at > previous);
@@ -94,7 +94,13 @@ impl Record {
                     _ => {
                         let (stack, wait) = (thread.stack.clone(), thread.wait.clone());
                         let (time, taken) = (midway..at, at..=at);
-                        track.runs.push(Run { time, taken, stack, wait, wakes: thread.wakes });
+                        track.runs.push(SampleRun {
+                            time,
+                            taken,
+                            stack,
+                            wait,
+                            wakes: thread.wakes,
+                        });
                         self.runs_added += 1;
                     }
                 }
@@ -112,7 +118,7 @@ impl Record {
 
     /// Leaves half of `MAX_RUNS` at most: the longest, which take in their short neighbours.
     fn coarsen(&mut self) {
-        let length = |run: &Run| run.time.end - run.time.start;
+        let length = |run: &SampleRun| run.time.end - run.time.start;
         let mut lengths =
             Vec::from_iter(self.tracks.values().flat_map(|track| &track.runs).map(length));
         lengths.sort_by_key(|&length| std::cmp::Reverse(length));
@@ -160,7 +166,7 @@ pub(super) mod tests {
 
     #[test]
     fn a_long_start_takes_bounded_memory_and_keeps_its_long_runs() {
-        let (mut record, zero) = (Record::default(), Instant::now());
+        let (mut record, zero) = (SampleHistory::default(), Instant::now());
         for tick in 0..100_000u64 {
             let line = if (1000..2000).contains(&tick) { 0 } else { tick };
             let sample = process(1, &format!("a.py:f:{line}"), Wait::Running);

@@ -60,7 +60,7 @@ pub(super) enum Wait {
 
 /// What a wait says about who is holding the start up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
+pub(super) enum WaitRole {
     /// The thread would answer requests.
     Idle,
     /// The thread waits for another thread or process.
@@ -75,15 +75,15 @@ pub(super) enum Role {
 pub(super) const POLLING_WAKES: u32 = 2;
 
 impl Wait {
-    pub(super) fn role(&self) -> Role {
+    pub(super) fn role(&self) -> WaitRole {
         match self {
-            Self::Running | Self::Tool(_) => Role::Working,
-            Self::File(_) | Self::Paging | Self::FileLock(_) | Self::Peer(_) => Role::Outside,
-            Self::Stopped => Role::Outside,
-            Self::Sleep => Role::Sleeping,
-            Self::OwnPeer(_) | Self::Pipe { .. } | Self::LocalSocket => Role::Waiting,
-            Self::Child | Self::Lock { .. } | Self::Unknown => Role::Waiting,
-            Self::Events(_) => Role::Idle,
+            Self::Running | Self::Tool(_) => WaitRole::Working,
+            Self::File(_) | Self::Paging | Self::FileLock(_) | Self::Peer(_) => WaitRole::Outside,
+            Self::Stopped => WaitRole::Outside,
+            Self::Sleep => WaitRole::Sleeping,
+            Self::OwnPeer(_) | Self::Pipe { .. } | Self::LocalSocket => WaitRole::Waiting,
+            Self::Child | Self::Lock { .. } | Self::Unknown => WaitRole::Waiting,
+            Self::Events(_) => WaitRole::Idle,
         }
     }
 
@@ -120,9 +120,9 @@ impl fmt::Display for Wait {
 
 impl ThreadSample {
     /// A thread that polls is waiting for another.
-    pub(super) fn role(&self) -> Role {
+    pub(super) fn role(&self) -> WaitRole {
         match self.wait.role() {
-            Role::Sleeping if self.wakes >= POLLING_WAKES => Role::Waiting,
+            WaitRole::Sleeping if self.wakes >= POLLING_WAKES => WaitRole::Waiting,
             role => role,
         }
     }
@@ -137,24 +137,24 @@ impl ProcessSample {
     pub(super) fn lead(&self) -> &ThreadSample {
         let main = self.main();
         let takes_over = |thread: &&ThreadSample| match thread.role() {
-            Role::Working => thread.was_active,
+            WaitRole::Working => thread.was_active,
             // Reporters of usage sleep for minutes at a time.
-            Role::Sleeping => thread.was_active && main.stack.awaits_a_thread(),
-            Role::Outside => {
-                thread.was_active && (main.stack.is_handing_on() || main.role() == Role::Idle)
+            WaitRole::Sleeping => thread.was_active && main.stack.awaits_a_thread(),
+            WaitRole::Outside => {
+                thread.was_active && (main.stack.is_handing_on() || main.role() == WaitRole::Idle)
             }
-            Role::Waiting | Role::Idle => false,
+            WaitRole::Waiting | WaitRole::Idle => false,
         };
         let others = self.threads[1..].iter().filter(takes_over);
         let other = others.max_by_key(|thread| thread.role());
-        other.filter(|_| main.role() <= Role::Waiting).unwrap_or(main)
+        other.filter(|_| main.role() <= WaitRole::Waiting).unwrap_or(main)
     }
 
     /// Whether the process runs none of the program's code, as multiprocessing's resource tracker
     /// doesn't.
     pub(super) fn is_a_helper(&self) -> bool {
         let stack = &self.lead().stack;
-        stack.own.is_empty() && stack.call.is_some() && self.lead().role() <= Role::Waiting
+        stack.own.is_empty() && stack.call.is_some() && self.lead().role() <= WaitRole::Waiting
     }
 
     pub(super) fn state(&self) -> ProcessState {

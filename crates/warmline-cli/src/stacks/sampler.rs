@@ -13,7 +13,7 @@ use warmline::__private::tracker::{Inference, Tracker};
 use warmline::__private::usage::thread_cpu;
 
 use super::live::Live;
-use super::record::Record;
+use super::record::SampleHistory;
 use super::sampling::Tree;
 use super::steps;
 
@@ -30,7 +30,7 @@ const INTERVAL: &str = "sampling_interval_seconds";
 
 #[derive(Debug)]
 pub(crate) struct Sampler {
-    record: Mutex<Record>,
+    record: Mutex<SampleHistory>,
     any_opened: AtomicBool,
     told_to_stop_at: OnceLock<Instant>,
     wake: SyncSender<()>,
@@ -84,7 +84,7 @@ impl Sampler {
                 cost = (cost * 7 + spent(&tree).saturating_sub(before)) / 8;
             }
             drop((tree, live));
-            *lock(&self.record) = Record::default();
+            *lock(&self.record) = SampleHistory::default();
             if woken.recv().is_err() {
                 return;
             }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use warmline::__private::timeline::Progress;
 
-use super::sample::{ProcessSample, Role, Wait, below};
+use super::sample::{ProcessSample, Wait, WaitRole, below};
 
 /// With more known places than this, all are forgotten.
 const MAX_PLACES: usize = 100_000;
@@ -38,7 +38,7 @@ const COMPILERS: [&str; 10] =
 
 /// What some processes did between two samples.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Work {
+pub(super) struct WorkDone {
     pub(super) cpu: Duration,
     /// Bytes from peers outside the tree.
     pub(super) received_bytes: u64,
@@ -61,7 +61,7 @@ struct Tick {
     is_looping: bool,
     is_transferring: bool,
     is_compiling: bool,
-    work: Work,
+    work: WorkDone,
 }
 
 #[derive(Default)]
@@ -76,7 +76,7 @@ pub(super) struct Movement {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Verdict {
+pub(super) struct StallVerdict {
     pub(super) progress: Progress,
     pub(super) cores: f64,
     pub(super) bytes_per_second: f64,
@@ -135,14 +135,14 @@ impl Movement {
             is_looping: holder.is_python && holder.lead().wakes > 0,
             is_transferring: wait.is_a_transfer(),
             is_compiling: *wait == Wait::Running && is_a_compiler(holder),
-            work: Work::default(),
+            work: WorkDone::default(),
         });
         self.ticks.retain(|tick| at - tick.at <= WINDOW);
         Some(holder)
     }
 
     /// Adds what the holder and its children have done since this was last called.
-    pub(super) fn worked(&mut self, work: Work) {
+    pub(super) fn worked(&mut self, work: WorkDone) {
         self.ticks.back_mut().into_iter().for_each(|tick| tick.work = work);
     }
 
@@ -170,27 +170,31 @@ impl Movement {
             match lead.role() {
                 _ if process.is_a_helper() => 0,
                 _ if matches!(lead.wait, Wait::Tool(_)) => 4,
-                Role::Working => 6,
-                Role::Outside => 5,
+                WaitRole::Working => 6,
+                WaitRole::Outside => 5,
                 _ if !process.is_python && tree.iter().any(is_below_python) => 0,
-                Role::Idle => 1,
+                WaitRole::Idle => 1,
                 _ if is_a_child && !process.is_python && lead.wait == Wait::Sleep => 1,
                 _ if is_a_child && awaits_work(process) => 2,
-                Role::Waiting if lead.wait == Wait::Child || (!takes_a_lock && has_a_worker()) => 2,
-                Role::Waiting | Role::Sleeping => 3,
+                WaitRole::Waiting
+                    if lead.wait == Wait::Child || (!takes_a_lock && has_a_worker()) =>
+                {
+                    2
+                }
+                WaitRole::Waiting | WaitRole::Sleeping => 3,
             }
         };
         tree.iter().max_by_key(|process| (claim(process), self.arrival(process.pid)))
     }
 
     /// The verdict on the last `window`.
-    pub(super) fn verdict(&self, window: Duration) -> Verdict {
+    pub(super) fn verdict(&self, window: Duration) -> StallVerdict {
         let now = self.ticks.back().map(|tick| tick.at);
         let ticks = Vec::from_iter(self.ticks.iter().filter(|tick| Some(tick.at + window) > now));
         let share = |has: fn(&Tick) -> bool| {
             ticks.iter().filter(|tick| has(tick)).count() as f64 / ticks.len().max(1) as f64
         };
-        let rate = |amount: fn(&Work) -> f64| {
+        let rate = |amount: fn(&WorkDone) -> f64| {
             ticks.iter().map(|tick| amount(&tick.work)).sum::<f64>() / window.as_secs_f64()
         };
         let received = rate(|work| work.received_bytes as f64);
@@ -228,7 +232,7 @@ impl Movement {
         let bytes =
             if received >= RECEIVED_BYTES { received } else { received.max(local).max(memory) };
         let bytes_per_second = if progress == Progress::Progressing { bytes.round() } else { 0.0 };
-        Verdict { progress, cores: (cores * 100.0).round() / 100.0, bytes_per_second }
+        StallVerdict { progress, cores: (cores * 100.0).round() / 100.0, bytes_per_second }
     }
 }
 
@@ -236,7 +240,7 @@ impl Movement {
 /// up.
 fn awaits_work(process: &ProcessSample) -> bool {
     let lead = process.lead();
-    lead.role() == Role::Waiting
+    lead.role() == WaitRole::Waiting
         && lead.wait != Wait::Child
         && lead.stack.is_calling("multiprocessing/")
 }
@@ -246,14 +250,14 @@ mod tests {
     use super::super::record::tests::{process, thread};
     use super::*;
 
-    struct Outcome {
+    struct StallSummary {
         still_seconds: u64,
         progress: Progress,
         holder: i32,
     }
 
     /// After 30 s of ten samples a second, in each of which `work` is done.
-    fn after_30_s(work: Work, tree: impl Fn(u64) -> Vec<ProcessSample>) -> Outcome {
+    fn after_30_s(work: WorkDone, tree: impl Fn(u64) -> Vec<ProcessSample>) -> StallSummary {
         let (mut movement, zero) = (Movement::default(), Instant::now());
         let mut holder = 0;
         for tick in 0..=300 {
@@ -262,33 +266,33 @@ mod tests {
             movement.worked(work);
         }
         let still_seconds = 30 - (movement.still_since().unwrap() - zero).as_secs();
-        Outcome { still_seconds, progress: movement.verdict(WINDOW).progress, holder }
+        StallSummary { still_seconds, progress: movement.verdict(WINDOW).progress, holder }
     }
 
     #[test]
     fn a_loop_is_one_place_though_it_has_a_rare_line() {
         let line = |tick| if tick == 250 { 9 } else { tick % 3 };
         let looping = |tick| vec![process(1, &format!("a.py:spin:{}", line(tick)), Wait::Running)];
-        let outcome = after_30_s(Work::default(), looping);
+        let outcome = after_30_s(WorkDone::default(), looping);
         assert_eq!((outcome.still_seconds, outcome.progress), (30, Progress::Busy));
     }
 
     #[test]
     fn one_sleep_after_another_is_a_move() {
         let sleeps = |tick| vec![process(1, &format!("a.py:main:{}", tick / 110), Wait::Sleep)];
-        assert_eq!(after_30_s(Work::default(), sleeps).still_seconds, 8);
+        assert_eq!(after_30_s(WorkDone::default(), sleeps).still_seconds, 8);
     }
 
     #[test]
     fn a_download_progresses_by_any_byte_and_a_poll_does_not() {
-        let work = Work { received_bytes: 10, ..Work::default() };
+        let work = WorkDone { received_bytes: 10, ..WorkDone::default() };
         let peer = Wait::Peer("10.0.0.1:443".into());
         for (work, wait, progress) in [
             (work, peer.clone(), Progress::Progressing),
-            (Work::default(), peer, Progress::Blocked),
+            (WorkDone::default(), peer, Progress::Blocked),
             (work, Wait::Sleep, Progress::Blocked),
-            (Work { served_bytes: 10_000, ..work }, Wait::Sleep, Progress::Progressing),
-            (Work { served_bytes: 100, ..work }, Wait::Sleep, Progress::Blocked),
+            (WorkDone { served_bytes: 10_000, ..work }, Wait::Sleep, Progress::Progressing),
+            (WorkDone { served_bytes: 100, ..work }, Wait::Sleep, Progress::Blocked),
         ] {
             let outcome = after_30_s(work, |_| vec![process(1, "a.py:fetch", wait.clone())]);
             assert_eq!(outcome.progress, progress, "{wait:?}");
@@ -297,12 +301,12 @@ mod tests {
 
     #[test]
     fn a_loop_that_works_or_logs_between_its_sleeps_is_not_blocked() {
-        let works = Work { cpu: Duration::from_millis(10), ..Work::default() };
-        let logs = Work { has_written: true, ..Work::default() };
+        let works = WorkDone { cpu: Duration::from_millis(10), ..WorkDone::default() };
+        let logs = WorkDone { has_written: true, ..WorkDone::default() };
         for (work, wakes, progress) in [
             (works, 3, Progress::Busy),
             (logs, 3, Progress::Busy),
-            (Work::default(), 3, Progress::Blocked),
+            (WorkDone::default(), 3, Progress::Blocked),
             // In one long sleep, that is another thread's.
             (works, 0, Progress::Blocked),
         ] {
@@ -316,18 +320,18 @@ mod tests {
     fn a_compile_progresses_by_new_code_or_by_a_compiler() {
         let line = |tick| if tick % 2 == 0 { 0 } else { tick };
         let tracing = |tick| vec![process(1, &format!("a.py:trace:{}", line(tick)), Wait::Running)];
-        assert_eq!(after_30_s(Work::default(), tracing).progress, Progress::Progressing);
+        assert_eq!(after_30_s(WorkDone::default(), tracing).progress, Progress::Progressing);
 
         let compiler = process(2, "a.py:none", Wait::Running);
         let compiler = ProcessSample { is_python: false, title: "cc1plus".into(), ..compiler };
         let building =
             |_| vec![process(1, "a.py:build", Wait::Tool("cc1plus".into())), compiler.clone()];
-        assert_eq!(after_30_s(Work::default(), building).progress, Progress::Progressing);
+        assert_eq!(after_30_s(WorkDone::default(), building).progress, Progress::Progressing);
     }
 
     #[test]
     fn a_periodic_side_process_and_a_monitors_reads_hide_no_hang() {
-        let monitor = Work { local_bytes: 9000, ..Work::default() };
+        let monitor = WorkDone { local_bytes: 9000, ..WorkDone::default() };
         let outcome = after_30_s(monitor, |tick| {
             let side = if tick % 75 < 15 { "a.py:report" } else { "a.py:rest" };
             vec![
@@ -349,7 +353,7 @@ mod tests {
         assert!(main.lead().id.is_none());
         let idle = format!("a.py:write_logs, {standard}/multiprocessing/queues.py:Queue.get");
         let tree = |_| vec![main.clone(), process(2, &idle, Wait::Pipe { inode: 1 })];
-        assert_eq!(after_30_s(Work::default(), tree).holder, 1);
+        assert_eq!(after_30_s(WorkDone::default(), tree).holder, 1);
     }
 
     #[test]
@@ -362,7 +366,7 @@ mod tests {
                 process(1, &format!("a.py:launch:{}", tick.min(30)), Wait::Pipe { inode: 1 });
             vec![launcher, worker.clone()]
         };
-        let outcome = after_30_s(Work::default(), tree);
+        let outcome = after_30_s(WorkDone::default(), tree);
         assert_eq!((outcome.holder, outcome.progress), (2, Progress::Blocked));
     }
 }

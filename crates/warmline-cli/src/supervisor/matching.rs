@@ -19,7 +19,7 @@ pub(super) struct SeriesMatch {
     pub(super) caveat: Option<String>,
 }
 
-pub(super) struct Refusal {
+pub(super) struct RejectedLine {
     pub(super) reason: Reason,
     pub(super) message: String,
 }
@@ -31,9 +31,10 @@ struct Paired {
     is_by_position: bool,
 }
 
-pub(super) fn fit(cache: &Cache, header: &Header) -> Result<SeriesMatch, Refusal> {
+pub(super) fn fit(cache: &Cache, header: &Header) -> Result<SeriesMatch, RejectedLine> {
     let name = &header.name;
-    let refuse = |reason, why: &str| Refusal { reason, message: format!("metric `{name}`: {why}") };
+    let refuse =
+        |reason, why: &str| RejectedLine { reason, message: format!("metric `{name}`: {why}") };
     let not_a_type =
         |word| refuse(Reason::WrongKind, &format!("`{word}` is not COUNTER, GAUGE or HISTOGRAM"));
     let kind = header.kind().map_err(not_a_type)?;
@@ -95,8 +96,8 @@ fn detected(header: &Header, kind: Kind) -> Declaration {
     }
 }
 
-fn explain(error: Error) -> Refusal {
-    Refusal { reason: Reason::Undeclared, message: error.to_string() }
+fn explain(error: Error) -> RejectedLine {
+    RejectedLine { reason: Reason::Undeclared, message: error.to_string() }
 }
 
 fn pair_up(declaration: &Declaration, given: &[(String, String)]) -> Option<Paired> {

@@ -17,7 +17,7 @@ use warmline::__private::text::shorten;
 use warmline::__private::timeline::kept;
 use warmline::__private::torchserve::metric_line::{self, Header, Split};
 
-use super::matching::{self, Refusal, SeriesMatch};
+use super::matching::{self, RejectedLine, SeriesMatch};
 
 const MAX_KNOWN_BYTES: usize = 8 << 20;
 /// The memory that a known series takes beside its text.
@@ -146,7 +146,7 @@ impl MetricIntake {
                 let values: Vec<_> = values.iter().map(String::as_str).collect();
                 LineTarget::Series { series: binding.series(&values), units }
             }
-            Err(Refusal { reason, message }) => {
+            Err(RejectedLine { reason, message }) => {
                 self.warn(reason, message);
                 LineTarget::Refused(reason)
             }

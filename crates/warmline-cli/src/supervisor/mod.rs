@@ -7,11 +7,11 @@ mod matching;
 mod memory;
 mod metric_intake;
 mod runners;
-mod source;
+mod tag_reader;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-pub(crate) use source::{Source, has_a_tag};
+pub(crate) use tag_reader::{TagReader, has_a_tag};
 use warmline::__private::declarations::Section;
 use warmline::__private::drops::Reason;
 use warmline::__private::setup::{Supervision, Watched};
@@ -77,15 +77,20 @@ impl Supervisor {
     }
 
     /// A reader for the child's standard output or error. The two share their open phases.
-    pub(crate) fn output(&self) -> Source {
+    pub(crate) fn output(&self) -> TagReader {
         // TorchServe's frontend quotes its workers' lines in its own.
-        Source::new(self.telemetry.inputs(), &self.loads, loads::OUTPUT, !self.watches_torchserve)
+        TagReader::new(
+            self.telemetry.inputs(),
+            &self.loads,
+            loads::OUTPUT,
+            !self.watches_torchserve,
+        )
     }
 
     /// A reader for one connection to our socket. Dropping it fails the phases that it left open.
-    pub(crate) fn connection(&self, process: Option<u32>) -> Source {
+    pub(crate) fn connection(&self, process: Option<u32>) -> TagReader {
         let id = self.loads().new_sender();
-        let mut source = Source::new(self.telemetry.inputs(), &self.loads, id, true);
+        let mut source = TagReader::new(self.telemetry.inputs(), &self.loads, id, true);
         source.author.process = process;
         source
     }

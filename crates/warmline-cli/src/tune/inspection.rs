@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::findings::Inspection;
-use crate::run::Asker;
+use crate::run::RequestSender;
 
 const FEWEST_REQUESTS: usize = 3;
 const MOST_REQUESTS: usize = 9;
@@ -13,17 +13,17 @@ const ASKING_TIME: Duration = Duration::from_secs(3);
 /// Repeats `--request`, and then reads `processes`. An error says how a request failed.
 pub(super) fn inspect(
     processes: &[i32],
-    asker: Option<&Asker>,
+    sender: Option<&RequestSender>,
     must_give_up: impl Fn() -> bool,
 ) -> Result<Inspection, String> {
     let mut inspection = Inspection::default();
     let began = Instant::now();
-    while let Some(asker) = asker
+    while let Some(sender) = sender
         && inspection.answers.len() < MOST_REQUESTS
         && (inspection.answers.len() < FEWEST_REQUESTS || began.elapsed() < ASKING_TIME)
     {
         let asked = Instant::now();
-        let answer = asker.ask(&must_give_up).map_err(|how| format!("a later --request {how}"))?;
+        let answer = sender.ask(&must_give_up).map_err(|how| format!("a later --request {how}"))?;
         inspection.answers.push(answer);
         inspection.request_seconds.push(asked.elapsed().as_secs_f64());
     }

@@ -27,11 +27,11 @@ use self::out_folder::OutFolder;
 use self::output::Tuned;
 use self::search::Search;
 use self::testbed::RealTestbed;
-use crate::bench::{Halt, Interrupt, Progress};
-use crate::{Failure, print};
+use crate::bench::{BenchProgress, Interrupt, StopReason};
+use crate::{CommandError, print};
 
 impl Tune {
-    pub(crate) fn run(mut self) -> Result<(), Failure> {
+    pub(crate) fn run(mut self) -> Result<(), CommandError> {
         self.start_options.check()?;
         let interrupt = Interrupt::catch()?;
         if self.out.as_os_str() == out_folder::DEFAULT {
@@ -44,15 +44,17 @@ impl Tune {
         ended
     }
 
-    fn tune(&self, interrupt: &Interrupt, out: &OutFolder) -> Result<(), Failure> {
-        let progress = Progress::without_a_bar();
+    fn tune(&self, interrupt: &Interrupt, out: &OutFolder) -> Result<(), CommandError> {
+        let progress = BenchProgress::without_a_bar();
         let unusable = |halt| match halt {
-            Halt::Unusable(why) => Failure::Unusable(why),
-            Halt::Interrupted => Failure::Unusable("stopped before a start was measured".into()),
+            StopReason::Unusable(why) => CommandError::Unusable(why),
+            StopReason::Interrupted => {
+                CommandError::Unusable("stopped before a start was measured".into())
+            }
         };
         let (mut testbed, first, baseline) =
             RealTestbed::open(self, out, interrupt, &progress).map_err(unusable)?;
-        let has_request = self.start_options.watched.request.is_some();
+        let has_request = self.start_options.server.request.is_some();
         let findings = Search::new(&mut testbed, first, baseline, has_request).run();
 
         let after = median_start(&findings.after);

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::output::{FILES, START_SCRIPT, Tuned, WARMLINE};
-use crate::Failure;
+use crate::CommandError;
 use crate::bench::remove_login;
 
 pub(super) const DEFAULT: &str = "warmline-tune";
@@ -35,7 +35,7 @@ impl OutFolder {
     }
 
     /// Locks the folder. An earlier result is never replaced, as a server may be running from it.
-    pub(super) fn claim(path: &Path) -> Result<Self, Failure> {
+    pub(super) fn claim(path: &Path) -> Result<Self, CommandError> {
         Self::try_claim(path).map_err(|error| cannot_write(path, &error))
     }
 
@@ -55,7 +55,7 @@ impl OutFolder {
         Ok(Self { path, _lock: lock, has_results: Cell::new(false) })
     }
 
-    pub(super) fn cannot_write(&self, error: &io::Error) -> Failure {
+    pub(super) fn cannot_write(&self, error: &io::Error) -> CommandError {
         cannot_write(&self.path, error)
     }
 
@@ -125,6 +125,6 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> Failure {
-    Failure::Unusable(format!("cannot write to --out {}: {error}", path.display()))
+fn cannot_write(path: &Path, error: &io::Error) -> CommandError {
+    CommandError::Unusable(format!("cannot write to --out {}: {error}", path.display()))
 }

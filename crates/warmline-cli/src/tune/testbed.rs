@@ -16,11 +16,12 @@ use super::inspection::inspect;
 use super::out_folder::OutFolder;
 use super::search::{StartError, Testbed};
 use crate::bench::{
-    Halt, Interrupt, IsolatedCaches, Progress, Runner, ServerCommand, StartSpec, written_bytes,
+    BenchProgress, Interrupt, IsolatedCaches, Runner, ServerCommand, StartSpec, StopReason,
+    written_bytes,
 };
 use crate::fixes::{self, FilledCache, Proposal, StartEvidence, WeightsLocation};
 use crate::profile::ServerFix;
-use crate::run::Asker;
+use crate::run::RequestSender;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(20 * 60);
 /// Without `--time`, the limit is this many starts, from `LEAST_DEFAULT_TIME` to `DEFAULT_TIME`.
@@ -36,9 +37,9 @@ pub(super) struct RealTestbed<'a> {
     tune: &'a Tune,
     out: &'a OutFolder,
     interrupt: &'a Interrupt,
-    progress: &'a Progress,
+    progress: &'a BenchProgress,
     runner: Runner<'a>,
-    asker: Option<Asker>,
+    sender: Option<RequestSender>,
     server_fixes: Vec<ServerFix>,
     began: Instant,
     time: Duration,
@@ -62,17 +63,17 @@ impl<'a> RealTestbed<'a> {
         tune: &'a Tune,
         out: &'a OutFolder,
         interrupt: &'a Interrupt,
-        progress: &'a Progress,
-    ) -> Result<(Self, TimedStart, TimedStart), Halt> {
-        let watched = &tune.start_options.watched;
+        progress: &'a BenchProgress,
+    ) -> Result<(Self, TimedStart, TimedStart), StopReason> {
+        let server = &tune.start_options.server;
         let mut testbed = Self {
             tune,
             out,
             interrupt,
             progress,
             runner: Runner::new(&tune.start_options, interrupt, progress)?,
-            asker: Asker::new(watched).map_err(Halt::Unusable)?,
-            server_fixes: watched.server_fixes(),
+            sender: RequestSender::new(server).map_err(StopReason::Unusable)?,
+            server_fixes: server.server_fixes(),
             began: Instant::now(),
             time: tune.time.unwrap_or(DEFAULT_TIME),
             bytecode: Bytecode::default(),
@@ -85,13 +86,15 @@ impl<'a> RealTestbed<'a> {
             Storage::Lasting,
             testbed.time,
         )?;
-        let first = first.map_err(|how| Halt::Unusable(format!("cannot tune, as {how}")))?;
+        let first = first.map_err(|how| StopReason::Unusable(format!("cannot tune, as {how}")))?;
         testbed.bytecode = Bytecode::survey(&out.bytecode());
 
         let baseline = testbed.measure("start as it is", &[], Storage::Temporary, testbed.time)?;
         let baseline = baseline.map_err(|how| {
             let took = first.took.as_secs_f64();
-            Halt::Unusable(format!("cannot tune: a first start took {took:.0} s, but then {how}"))
+            StopReason::Unusable(format!(
+                "cannot tune: a first start took {took:.0} s, but then {how}"
+            ))
         })?;
         if tune.time.is_none() {
             testbed.time = (baseline.took * DEFAULT_STARTS).clamp(LEAST_DEFAULT_TIME, DEFAULT_TIME);
@@ -110,9 +113,9 @@ impl<'a> RealTestbed<'a> {
         fixes: &[Candidate],
         storage: Storage,
         hung_after: Duration,
-    ) -> Result<Result<TimedStart, String>, Halt> {
+    ) -> Result<Result<TimedStart, String>, StopReason> {
         let began = Instant::now();
-        let cannot_prepare = Halt::cannot("prepare the caches");
+        let cannot_prepare = StopReason::cannot("prepare the caches");
         let folder = self.out.empty_scratch().map_err(&cannot_prepare)?;
         let caches =
             if storage == Storage::Lasting { self.out.caches() } else { folder.join("caches") };
@@ -134,11 +137,11 @@ impl<'a> RealTestbed<'a> {
         };
         let left = humantime::format_duration(Duration::from_secs(self.time_left().as_secs()));
         self.progress.begin(format!("[{left} left] {title}"));
-        let (asker, interrupt, since) = (self.asker.as_ref(), self.interrupt, SystemTime::now());
+        let (sender, interrupt, since) = (self.sender.as_ref(), self.interrupt, SystemTime::now());
         let deadline = self.began + self.time;
         let started = self.runner.start(&spec, |processes| {
             let deadline = deadline.min(Instant::now() + hung_after);
-            inspect(processes, asker, || interrupt.is_received() || Instant::now() > deadline)
+            inspect(processes, sender, || interrupt.is_received() || Instant::now() > deadline)
         })?;
         self.interrupt.check()?;
         if self.runner.hit_time_wait(&started.loads) {
@@ -150,7 +153,9 @@ impl<'a> RealTestbed<'a> {
         let inspection = match started.inspection {
             Some(Ok(inspection)) => inspection,
             Some(Err(how)) => return Ok(Err(how)),
-            None if asker.is_some() => return Ok(Err("the server ended once it was ready".into())),
+            None if sender.is_some() => {
+                return Ok(Err("the server ended once it was ready".into()));
+            }
             None => Default::default(),
         };
         self.progress.finish(&started.loads);
@@ -261,7 +266,7 @@ impl<'a> RealTestbed<'a> {
 
 impl Testbed for RealTestbed<'_> {
     fn proposals(&self, latest: &TimedStart) -> Vec<Proposal> {
-        let watched = &self.tune.start_options.watched;
+        let server = &self.tune.start_options.server;
         fixes::proposals(&StartEvidence {
             load: &latest.load,
             processes: &latest.inspection.command_lines,
@@ -269,7 +274,7 @@ impl Testbed for RealTestbed<'_> {
             uncompiled: &self.bytecode.uncompiled,
             filled_caches: &self.filled_caches,
             server_fixes: &self.server_fixes,
-            sees_ready: watched.ready.is_some() || watched.request.is_none(),
+            sees_ready: server.ready.is_some() || server.request.is_none(),
         })
     }
 
@@ -285,10 +290,10 @@ impl Testbed for RealTestbed<'_> {
         }
         match self.measure(title, fixes, Storage::Temporary, usual * HUNG_FACTOR + HUNG_SLACK) {
             Ok(Ok(start)) => Ok(start),
-            Err(Halt::Interrupted) => Err(StartError::Stopped("tune was interrupted".into())),
+            Err(StopReason::Interrupted) => Err(StartError::Stopped("tune was interrupted".into())),
             _ if self.time_left().is_zero() => Err(out_of_time()),
             Ok(Err(how)) => Err(StartError::Failed(how)),
-            Err(Halt::Unusable(why)) => Err(StartError::Stopped(why)),
+            Err(StopReason::Unusable(why)) => Err(StartError::Stopped(why)),
         }
     }
 

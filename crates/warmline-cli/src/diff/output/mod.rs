@@ -12,10 +12,10 @@ use warmline::__private::report::Report;
 
 use super::comparison::Comparison;
 use super::results::Results;
-use crate::{Failure, print, say};
+use crate::{CommandError, print, say};
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum DiffFormat {
     #[default]
     Text,
     Json,
@@ -26,34 +26,38 @@ pub(crate) enum Format {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Detail<'a> {
+pub(crate) enum DiffDetail<'a> {
     Changes,
     /// Also each side's own figures, and in JSON the starts themselves.
     Everything(&'a Report),
 }
 
 impl Results {
-    pub(crate) fn print(&self, format: Format, detail: Detail<'_>) -> Result<(), Failure> {
+    pub(crate) fn print(
+        &self,
+        format: DiffFormat,
+        detail: DiffDetail<'_>,
+    ) -> Result<(), CommandError> {
         print(&self.render(format, detail))?;
-        let is_text = matches!(format, Format::Text);
+        let is_text = matches!(format, DiffFormat::Text);
         if is_text && self.comparisons.iter().any(Comparison::has_one_start_a_side) {
             say(wording::NOISE_IS_UNKNOWN);
         }
         Ok(())
     }
 
-    pub(crate) fn render(&self, format: Format, detail: Detail<'_>) -> String {
+    pub(crate) fn render(&self, format: DiffFormat, detail: DiffDetail<'_>) -> String {
         match format {
-            Format::Text => text::text(self, detail),
-            Format::Json => json(self, detail),
-            Format::Markdown => markdown::markdown(self),
-            Format::Html => page::page(self),
+            DiffFormat::Text => text::text(self, detail),
+            DiffFormat::Json => json(self, detail),
+            DiffFormat::Markdown => markdown::markdown(self),
+            DiffFormat::Html => page::page(self),
         }
     }
 }
 
 /// With the starts in it, the JSON is also a report that every other command reads.
-fn json(results: &Results, detail: Detail<'_>) -> String {
+fn json(results: &Results, detail: DiffDetail<'_>) -> String {
     #[derive(Serialize)]
     struct Document<'a> {
         #[serde(flatten)]
@@ -62,8 +66,8 @@ fn json(results: &Results, detail: Detail<'_>) -> String {
         results: &'a Results,
     }
     let report = match detail {
-        Detail::Changes => None,
-        Detail::Everything(report) => Some(report),
+        DiffDetail::Changes => None,
+        DiffDetail::Everything(report) => Some(report),
     };
     // Only a map with keys that aren't text can fail to serialise.
     serde_json::to_string_pretty(&Document { report, results }).unwrap_or_default() + "\n"

@@ -2,7 +2,7 @@
 
 use warmline::__private::text::one_line;
 
-use super::Detail;
+use super::DiffDetail;
 use super::remarks::{self, Remark};
 use super::wording::{self, TableRow};
 use crate::diff::comparison::Comparison;
@@ -11,7 +11,7 @@ use crate::diff::summary::Summary;
 
 const MAX_NAME_WIDTH: usize = 48;
 
-pub(super) fn text(results: &Results, detail: Detail<'_>) -> String {
+pub(super) fn text(results: &Results, detail: DiffDetail<'_>) -> String {
     let mut lines = Vec::new();
     for summary in &results.summaries {
         lines.extend(figures(summary, None));
@@ -20,11 +20,11 @@ pub(super) fn text(results: &Results, detail: Detail<'_>) -> String {
     for comparison in &results.comparisons {
         for (side, summary) in comparison.sides() {
             match detail {
-                Detail::Everything(_) => {
+                DiffDetail::Everything(_) => {
                     lines.extend(figures(summary, Some(side)));
                     lines.push(String::new());
                 }
-                Detail::Changes => lines.extend(command(summary, Some(side))),
+                DiffDetail::Changes => lines.extend(command(summary, Some(side))),
             }
         }
         lines.extend(changes(comparison));

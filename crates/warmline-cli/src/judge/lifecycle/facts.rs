@@ -6,14 +6,14 @@ use warmline::__private::timeline::Ending;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Facts<'a> {
-    pub(crate) awaits: Awaits,
+    pub(crate) ready_signal: ReadySignal,
     pub(crate) gate: Gate,
-    pub(crate) pace: Pace,
+    pub(crate) pace: LogMode,
     /// Whether the server's log or its probe has said that it takes requests.
     pub(crate) is_server_up: bool,
     /// Whether the server has a line that takes its ready line back.
     pub(crate) can_retract: bool,
-    pub(crate) work: Work<'a>,
+    pub(crate) work: OpenWork<'a>,
     /// When a step or a phase last began or ended.
     pub(crate) last_step: Duration,
     /// The last outermost phase to end, if it failed.
@@ -25,7 +25,7 @@ pub(crate) struct Facts<'a> {
 
 /// What a load that goes well ends with.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Awaits {
+pub(crate) enum ReadySignal {
     /// The probe, and then the request.
     Gate,
     /// The server's word that it is ready.
@@ -81,7 +81,7 @@ impl Gate {
 /// Whether the log is saved or live. Waiting to be sure is free in a saved log, but live it delays
 /// the report and `/ready`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Pace {
+pub(crate) enum LogMode {
     #[default]
     Saved,
     Live,
@@ -89,7 +89,7 @@ pub(crate) enum Pace {
 
 /// What the load is in the middle of.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Work<'a> {
+pub(crate) enum OpenWork<'a> {
     #[default]
     Idle,
     /// A phase that a script printed. The script may have gone on to `exec` the server, and never

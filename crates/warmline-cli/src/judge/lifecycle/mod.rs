@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use warmline::__private::timeline::{Ending, Outcome};
 
-pub(crate) use facts::{Awaits, Facts, FailedPhase, Gate, Pace, Retries, Work};
+pub(crate) use facts::{Facts, FailedPhase, Gate, LogMode, OpenWork, ReadySignal, Retries};
 pub(crate) use verdict::{IN_FLIGHT, PHASE_PATIENCE, QUIET, Verdict};
 
 use super::Doubt;
@@ -37,7 +37,7 @@ pub(crate) enum Lifecycle {
     },
     /// Something suggests that the load is ready. A further step or a stated end would overrule
     /// that.
-    Unconfirmed(Sign),
+    Unconfirmed(ReadyEvidence),
     /// The server has said that it is ready. The probe or other workers may be still to come.
     Ready {
         at: Duration,
@@ -46,7 +46,7 @@ pub(crate) enum Lifecycle {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Sign {
+pub(crate) struct ReadyEvidence {
     /// The sign is a served request, and not a ready line.
     pub(crate) is_request: bool,
     /// The load's end, if the sign is right.
@@ -93,9 +93,9 @@ impl Lifecycle {
     pub(crate) fn on(self, observation: Observation, facts: &Facts<'_>, now: Duration) -> Self {
         use Observation::*;
         let over = |ending| Self::Over(Verdict::new(now, ending));
-        let is_idle = facts.work == Work::Idle;
+        let is_idle = facts.work == OpenWork::Idle;
         let ends_with_its_work =
-            matches!(facts.awaits, Awaits::LastPhase | Awaits::WordOrLastPhase);
+            matches!(facts.ready_signal, ReadySignal::LastPhase | ReadySignal::WordOrLastPhase);
         match (self, observation) {
             (over @ Self::Over(_), _) => over,
             (_, GaveUp(ending)) => over(ending),
@@ -106,14 +106,16 @@ impl Lifecycle {
             (_, OtherWorkBegan) if ends_with_its_work && is_idle => {
                 Self::Over(verdict::of_work(facts))
             }
-            (_, Unloaded) if facts.awaits == Awaits::LastPhase && is_idle => {
+            (_, Unloaded) if facts.ready_signal == ReadySignal::LastPhase && is_idle => {
                 Self::Over(verdict::of_work(facts))
             }
-            (_, Unloaded) if facts.awaits != Awaits::Gate && is_idle => {
+            (_, Unloaded) if facts.ready_signal != ReadySignal::Gate && is_idle => {
                 over(Ending::because(Outcome::Cancelled, "unloaded before it was ready"))
             }
             // Until one worker is ready, a launcher may yet start others.
-            (Self::Ready { .. }, WorkersLeft(ending)) if facts.awaits == Awaits::Word => {
+            (Self::Ready { .. }, WorkersLeft(ending))
+                if facts.ready_signal == ReadySignal::Word =>
+            {
                 over(ending)
             }
             (_, WorkersLeft(ending)) if ends_with_its_work => over(ending),
@@ -126,13 +128,16 @@ impl Lifecycle {
             (_, Ready | ReadyLine { unfinished: None, is_announced: true }) => {
                 Self::Ready { at: now }
             }
-            (_, ReadyLine { unfinished, .. }) => {
-                Self::Unconfirmed(Sign { is_request: false, at: now, seen_at: now, unfinished })
-            }
+            (_, ReadyLine { unfinished, .. }) => Self::Unconfirmed(ReadyEvidence {
+                is_request: false,
+                at: now,
+                seen_at: now,
+                unfinished,
+            }),
             (unconfirmed @ Self::Unconfirmed(_), Serving { .. }) => unconfirmed,
             // Another model or program may be serving, while this load is known to be failing.
             (failing @ Self::Failing { .. }, Serving { unfinished: Some(_), .. }) => failing,
-            (_, Serving { unfinished, last_marker }) => Self::Unconfirmed(Sign {
+            (_, Serving { unfinished, last_marker }) => Self::Unconfirmed(ReadyEvidence {
                 is_request: true,
                 at: last_marker,
                 seen_at: now,
@@ -186,7 +191,7 @@ impl Lifecycle {
     }
 }
 
-impl Sign {
+impl ReadyEvidence {
     fn doubt(&self) -> Option<Doubt> {
         self.unfinished.clone().map(|step| Doubt::ReadyBefore { step })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use warmline::__private::timeline::{Ending, Outcome};
 
 use super::Observation::{self, *};
-use super::{Awaits, Facts, FailedPhase, Gate, Lifecycle, Pace, Retries, Work};
+use super::{Facts, FailedPhase, Gate, Lifecycle, LogMode, OpenWork, ReadySignal, Retries};
 
 fn time(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
@@ -48,12 +48,12 @@ fn check<const N: usize>(facts: Facts<'_>, table: [(Vec<(f64, Observation)>, &st
 }
 
 fn live() -> Facts<'static> {
-    Facts { pace: Pace::Live, ..Facts::default() }
+    Facts { pace: LogMode::Live, ..Facts::default() }
 }
 
 fn probed_at(at: f64) -> Facts<'static> {
     Facts {
-        awaits: Awaits::Gate,
+        ready_signal: ReadySignal::Gate,
         gate: Gate::Passed { at: time(at) },
         is_server_up: true,
         ..live()
@@ -145,13 +145,13 @@ fn the_probe_ends_a_start_unless_work_is_under_way() {
     let during = |work| Facts { work, ..probed_at(5.0) };
     let at = |now| vec![(now, Tick)];
     check(probed_at(5.0), [(at(5.0), "open"), (at(6.0), "Ok 5")]);
-    check(during(Work::Model), [(at(9000.0), "open")]);
-    check(during(Work::ClientPhase("download")), [(at(9000.0), "open")]);
+    check(during(OpenWork::Model), [(at(9000.0), "open")]);
+    check(during(OpenWork::ClientPhase("download")), [(at(9000.0), "open")]);
     check(
-        during(Work::PrintedPhase("download")),
+        during(OpenWork::PrintedPhase("download")),
         [(at(14.0), "open"), (at(15.0), "Ok 5 doubtful")],
     );
-    check(during(Work::Step("load")), [(at(64.0), "open"), (at(65.0), "Ok 5 doubtful")]);
+    check(during(OpenWork::Step("load")), [(at(64.0), "open"), (at(65.0), "Ok 5 doubtful")]);
     let goes_on = Facts { last_step: time(8.0), ..probed_at(5.0) };
     check(goes_on, [(at(8.5), "open"), (at(9.0), "Ok 8")]);
 }
@@ -178,7 +178,7 @@ fn a_failed_phase_outvotes_the_probe_if_the_model_needs_it() {
 fn a_worker_that_keeps_failing_fails_a_live_load() {
     let tries = |failures, is_trying| Facts {
         retries: Retries { failures, is_trying },
-        work: Work::Model,
+        work: OpenWork::Model,
         ..probed_at(1.0)
     };
     let until = |now, then| vec![(3.0, Failed(error("no x"))), (now, then)];
@@ -186,15 +186,15 @@ fn a_worker_that_keeps_failing_fails_a_live_load() {
     check(tries(1, false), [(until(7.0, Tick), "open"), (until(8.0, Tick), "Error 3: no x")]);
     check(tries(3, true), [(until(3.0, Tick), "Error 3: no x")]);
     check(tries(1, true), [(until(4.0, Exited(Outcome::Cancelled.into())), "Error 4: no x")]);
-    check(Facts { pace: Pace::Saved, ..tries(3, true) }, [(until(99.0, Tick), "open")]);
+    check(Facts { pace: LogMode::Saved, ..tries(3, true) }, [(until(99.0, Tick), "open")]);
 }
 
 #[test]
 fn a_reload_ends_with_its_last_phase() {
-    let reload = |awaits| Facts { awaits, last_step: time(2.0), ..live() };
+    let reload = |ready_signal| Facts { ready_signal, last_step: time(2.0), ..live() };
     let at = |now, observation| vec![(now, observation)];
     check(
-        reload(Awaits::LastPhase),
+        reload(ReadySignal::LastPhase),
         [
             (at(2.5, Tick), "open"),
             (at(3.0, Tick), "Ok 2"),
@@ -205,7 +205,7 @@ fn a_reload_ends_with_its_last_phase() {
         ],
     );
     check(
-        reload(Awaits::WordOrLastPhase),
+        reload(ReadySignal::WordOrLastPhase),
         [
             (at(11.0, Tick), "open"),
             (at(12.0, Tick), "Ok 2"),

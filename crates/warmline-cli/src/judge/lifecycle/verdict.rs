@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use warmline::__private::timeline::{Ending, Outcome};
 
-use super::{Awaits, Facts, Gate, Lifecycle, Pace, Sign, Work};
+use super::{Facts, Gate, Lifecycle, LogMode, OpenWork, ReadyEvidence, ReadySignal};
 use crate::judge::Doubt;
 
 /// How long a line that was sent to our socket before the probe's answer may take to be read.
@@ -42,19 +42,19 @@ impl Verdict {
     }
 }
 
-impl Sign {
+impl ReadyEvidence {
     fn verdict(&self) -> Verdict {
         let missed_ready = self.is_request && self.unfinished.is_none();
         Verdict { missed_ready, ..Verdict::ready(self.at, self.doubt()) }
     }
 
     /// How long to wait for an observation that overrules this sign.
-    pub(super) fn patience(&self, pace: Pace) -> Duration {
+    pub(super) fn patience(&self, pace: LogMode) -> Duration {
         let lacks_only_its_announcement = !self.is_request && self.unfinished.is_none();
         Duration::from_secs(match (pace, lacks_only_its_announcement) {
-            (Pace::Live, true) => 5,
-            (Pace::Live, false) | (Pace::Saved, true) => 60,
-            (Pace::Saved, false) => 3600,
+            (LogMode::Live, true) => 5,
+            (LogMode::Live, false) | (LogMode::Saved, true) => 60,
+            (LogMode::Saved, false) => 3600,
         })
     }
 }
@@ -63,8 +63,8 @@ impl Sign {
 fn retraction_time(facts: &Facts<'_>) -> Duration {
     match facts.pace {
         _ if !facts.can_retract => Duration::ZERO,
-        Pace::Live => Duration::from_millis(300),
-        Pace::Saved => Duration::from_secs(2),
+        LogMode::Live => Duration::from_millis(300),
+        LogMode::Saved => Duration::from_secs(2),
     }
 }
 
@@ -75,18 +75,19 @@ pub(super) fn so_far(state: &Lifecycle, facts: &Facts<'_>, now: Duration) -> Opt
     {
         return Some(Verdict::new(*at, ending.clone()));
     }
-    match (facts.awaits, state) {
-        (Awaits::Gate, _) => at_gate(state, facts, now),
+    match (facts.ready_signal, state) {
+        (ReadySignal::Gate, _) => at_gate(state, facts, now),
         (_, Lifecycle::Ready { at }) => {
             of_word(state, facts).filter(|_| now >= *at + retraction_time(facts))
         }
-        (Awaits::Word, Lifecycle::Unconfirmed(sign)) => {
+        (ReadySignal::Word, Lifecycle::Unconfirmed(sign)) => {
             (now >= sign.seen_at + sign.patience(facts.pace)).then(|| sign.verdict())
         }
-        (Awaits::Word, _) => None,
-        (Awaits::LastPhase | Awaits::WordOrLastPhase, _) => {
-            let quiet = if facts.awaits == Awaits::LastPhase { QUIET } else { PHASE_PATIENCE };
-            (facts.work == Work::Idle && now >= facts.last_step + quiet).then(|| of_work(facts))
+        (ReadySignal::Word, _) => None,
+        (ReadySignal::LastPhase | ReadySignal::WordOrLastPhase, _) => {
+            let quiet =
+                if facts.ready_signal == ReadySignal::LastPhase { QUIET } else { PHASE_PATIENCE };
+            (facts.work == OpenWork::Idle && now >= facts.last_step + quiet).then(|| of_work(facts))
         }
     }
 }
@@ -94,7 +95,7 @@ pub(super) fn so_far(state: &Lifecycle, facts: &Facts<'_>, now: Duration) -> Opt
 /// A server such as TorchServe stays up, and tries a broken model again and again.
 fn has_stopped_trying(facts: &Facts<'_>, failed_at: Duration, now: Duration) -> bool {
     let is_left = !facts.retries.is_trying && now >= failed_at + RETRY_WITHIN;
-    facts.pace == Pace::Live
+    facts.pace == LogMode::Live
         && facts.is_server_up
         && facts.retries.failures > 0
         && (is_left || facts.retries.failures >= MAX_TRIES)
@@ -133,10 +134,10 @@ pub(super) fn after_probe(
         (now >= at + patience).then(|| Verdict::ready(at, Some(doubt)))
     };
     match (facts.work, facts.failed_phase) {
-        (Work::Model | Work::ClientPhase(_), _) => None,
-        (Work::Step(step), _) => unfinished(step, STEP_PATIENCE),
-        (Work::PrintedPhase(phase), _) => unfinished(phase, PHASE_PATIENCE),
-        (Work::Idle, Some(failed)) if state.ready_at().is_none() => {
+        (OpenWork::Model | OpenWork::ClientPhase(_), _) => None,
+        (OpenWork::Step(step), _) => unfinished(step, STEP_PATIENCE),
+        (OpenWork::PrintedPhase(phase), _) => unfinished(phase, PHASE_PATIENCE),
+        (OpenWork::Idle, Some(failed)) if state.ready_at().is_none() => {
             if now < facts.last_step + RETRY_WITHIN {
                 None
             } else if failed.is_essential {
@@ -145,18 +146,18 @@ pub(super) fn after_probe(
                 Some(Verdict::ready(at, Some(Doubt::ProbedDespite { phase: failed.phase.clone() })))
             }
         }
-        (Work::Idle, _) => Some(Verdict::ready(at, None)),
+        (OpenWork::Idle, _) => Some(Verdict::ready(at, None)),
     }
 }
 
 /// The verdict by the server's own word, once no worker is still loading.
 fn of_word(state: &Lifecycle, facts: &Facts<'_>) -> Option<Verdict> {
     let doubt = match facts.work {
-        Work::Model => return None,
-        Work::PrintedPhase(phase) | Work::ClientPhase(phase) => {
+        OpenWork::Model => return None,
+        OpenWork::PrintedPhase(phase) | OpenWork::ClientPhase(phase) => {
             Some(Doubt::ReadyDuring { phase: phase.into() })
         }
-        Work::Idle | Work::Step(_) => None,
+        OpenWork::Idle | OpenWork::Step(_) => None,
     };
     Some(Verdict::ready(state.ready_at()?, doubt))
 }
@@ -183,27 +184,29 @@ pub(super) fn at_exit(
     exit: Ending,
     now: Duration,
 ) -> Verdict {
-    let is_idle = facts.work == Work::Idle;
+    let is_idle = facts.work == OpenWork::Idle;
     let has_crashed = !matches!(exit.outcome, Outcome::Ok | Outcome::Cancelled);
     // Nothing more can happen, so whatever was waiting for that is now sure.
-    let sure = match (facts.awaits, facts.gate, state) {
+    let sure = match (facts.ready_signal, facts.gate, state) {
         // A server that is stopped between two tries has still failed to load its model.
         (_, _, Lifecycle::Failing { ending, .. }) if facts.retries.failures > 0 && !has_crashed => {
             Some(Verdict::new(now, ending.clone()))
         }
-        (Awaits::Gate, Gate::Passed { at }, _)
+        (ReadySignal::Gate, Gate::Passed { at }, _)
             if exit.outcome == Outcome::Ok || (is_idle && !has_crashed) =>
         {
             after_probe(state, facts, at, now + STEP_PATIENCE)
         }
-        (Awaits::Gate, ..) => None,
+        (ReadySignal::Gate, ..) => None,
         (_, _, Lifecycle::Ready { .. }) => of_word(state, facts),
         (_, _, Lifecycle::Unconfirmed(sign)) if !has_crashed => Some(sign.verdict()),
         (_, _, Lifecycle::Unconfirmed(sign)) if sign.unfinished.is_none() => {
             let failure = Verdict::new(now, cut_short(facts, exit.clone()));
             Some(Verdict { doubt: Some(Doubt::FailedAfterReady), ..failure })
         }
-        (Awaits::LastPhase | Awaits::WordOrLastPhase, ..) if is_idle => Some(of_work(facts)),
+        (ReadySignal::LastPhase | ReadySignal::WordOrLastPhase, ..) if is_idle => {
+            Some(of_work(facts))
+        }
         _ => None,
     };
     sure.unwrap_or_else(|| Verdict::new(now, cut_short(facts, exit)))
@@ -212,7 +215,7 @@ pub(super) fn at_exit(
 /// The ending of a load whose server has exited before it was over.
 fn cut_short(facts: &Facts<'_>, exit: Ending) -> Ending {
     let mut reasons = Vec::from_iter(facts.lost_phases.iter().map(String::as_str).take(3));
-    if exit.outcome == Outcome::Ok && facts.awaits == Awaits::Gate {
+    if exit.outcome == Outcome::Ok && facts.ready_signal == ReadySignal::Gate {
         reasons.push(match facts.gate {
             Gate::RequestDue { .. } | Gate::Requesting => "exited before --request was answered",
             Gate::Passed { .. } => "exited before the model was loaded",
@@ -220,7 +223,7 @@ fn cut_short(facts: &Facts<'_>, exit: Ending) -> Ending {
         });
     } else if exit.outcome == Outcome::Ok
         && exit.reason.is_some()
-        && matches!(facts.work, Work::PrintedPhase(_) | Work::ClientPhase(_))
+        && matches!(facts.work, OpenWork::PrintedPhase(_) | OpenWork::ClientPhase(_))
     {
         reasons.push("exited in the middle of a phase");
     }

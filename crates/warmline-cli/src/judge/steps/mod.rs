@@ -15,7 +15,7 @@ use warmline::__private::timeline::{Ending, MAX_SPANS, Outcome, Part, RANK};
 
 use super::{LoadId, Update};
 use crate::cause::CauseFinder;
-use crate::profile::{Details, Found, Marker, Profile, Step, StepIndex};
+use crate::profile::{Details, Marker, PatternMatch, Profile, ProfileStep, StepIndex};
 
 const MAX_RUNNING: usize = 1024;
 /// A step may have begun a little before the first line that has a time.
@@ -37,8 +37,8 @@ pub(super) struct Steps {
     is_booting: bool,
     /// The wait between a model's last step and its server's being up.
     waiting: Option<Waiting>,
-    running: Vec<Running>,
-    history: Vec<History>,
+    running: Vec<RunningStep>,
+    history: Vec<StepHistory>,
     /// The step that began last.
     latest_step: Option<StepIndex>,
     last_end: Option<LastEnd>,
@@ -81,7 +81,7 @@ struct Ended {
 }
 
 #[derive(Debug)]
-struct Running {
+struct RunningStep {
     span: SpanId,
     step: StepIndex,
     rank: Option<String>,
@@ -94,7 +94,7 @@ struct Running {
 }
 
 #[derive(Debug, Default)]
-struct History {
+struct StepHistory {
     last_begun: Option<SpanId>,
     last_ended: Option<Ended>,
     missed_begin: bool,
@@ -123,7 +123,7 @@ impl Steps {
     ) -> Self {
         Self {
             load,
-            history: profile.steps.iter().map(|_| History::default()).collect(),
+            history: profile.steps.iter().map(|_| StepHistory::default()).collect(),
             profile,
             now: Duration::ZERO,
             latest: Duration::ZERO,
@@ -227,7 +227,7 @@ impl Steps {
         &mut self,
         step: StepIndex,
         rank: Option<String>,
-        found: &Found<'_>,
+        found: &PatternMatch<'_>,
         out: &mut Vec<Update>,
     ) -> Option<()> {
         // Every rank may announce a step that they share.
@@ -254,7 +254,7 @@ impl Steps {
         &mut self,
         step: StepIndex,
         rank: Option<String>,
-        found: &Found<'_>,
+        found: &PatternMatch<'_>,
         out: &mut Vec<Update>,
     ) -> Option<()> {
         let stated = found.length();
@@ -319,7 +319,7 @@ impl Steps {
 
     /// Keeps what a line says of a step's cache, size and the like.
     fn learn(&mut self, step: StepIndex, marker: &Marker<'_>) {
-        let Step { miss, hit, facts, .. } = &marker.profile.steps[step];
+        let ProfileStep { miss, hit, facts, .. } = &marker.profile.steps[step];
         let states = [("miss", miss), ("hit", hit)];
         let cache = states.iter().find(|(_, lines)| marker.matches(lines));
         let stated = marker.find(facts);
@@ -344,7 +344,7 @@ impl Steps {
     /// The ranks that a line about `step` speaks for. A step that ranks share, such as a download
     /// by the first to get a lock, holds up every copy of the step around it.
     fn ranks(&self, step: StepIndex, marker: &Marker<'_>) -> Vec<Option<String>> {
-        let Step { per_rank, within, .. } = marker.profile.steps[step];
+        let ProfileStep { per_rank, within, .. } = marker.profile.steps[step];
         if per_rank {
             return vec![marker.rank()];
         }
@@ -407,7 +407,7 @@ impl Steps {
         rank: Option<String>,
         at: Duration,
         out: &mut Vec<Update>,
-    ) -> Option<&mut Running> {
+    ) -> Option<&mut RunningStep> {
         if self.spans >= MAX_SPANS || self.running.len() >= MAX_RUNNING {
             return None;
         }
@@ -432,7 +432,7 @@ impl Steps {
         self.history[step].last_begun = Some(span);
         self.latest_step = Some(step);
         let details = std::mem::take(&mut self.history[step].pending);
-        Some(self.running.push_mut(Running {
+        Some(self.running.push_mut(RunningStep {
             span,
             step,
             rank,
@@ -451,7 +451,7 @@ impl Steps {
         at: Duration,
         out: &mut Vec<Update>,
     ) {
-        let yields = |running: &mut Running| {
+        let yields = |running: &mut RunningStep| {
             let step = &self.profile.steps[running.step];
             step.until_next && step.within == outer && (rank.is_none() || running.rank == *rank)
         };
@@ -460,8 +460,14 @@ impl Steps {
         }
     }
 
-    fn finish(&mut self, running: Running, at: Duration, ending: Ending, out: &mut Vec<Update>) {
-        let Running { span, step, rank, start, mut details, .. } = running;
+    fn finish(
+        &mut self,
+        running: RunningStep,
+        at: Duration,
+        ending: Ending,
+        out: &mut Vec<Update>,
+    ) {
+        let RunningStep { span, step, rank, start, mut details, .. } = running;
         for outer in &mut self.running {
             if outer.step != step && self.profile.is_in(step, outer.step) {
                 outer.reached = outer.reached.max(at.min(self.now));

@@ -2,9 +2,9 @@
 
 use warmline::__private::ids::SpanId;
 
-use super::{Running, Steps};
+use super::{RunningStep, Steps};
 use crate::judge::{READINESS, Retries};
-use crate::profile::{Marker, Step, StepIndex};
+use crate::profile::{Marker, ProfileStep, StepIndex};
 
 impl Steps {
     pub(in crate::judge) fn is_complete(&self) -> bool {
@@ -30,15 +30,15 @@ impl Steps {
             let first = steps.iter().position(|step| step.is_inherited && !step.optional);
             first.is_some_and(|first| self.history[first].last_begun.is_some())
         };
-        let Step { optional, own_load, is_inherited, .. } = steps[step];
+        let ProfileStep { optional, own_load, is_inherited, .. } = steps[step];
         self.has(step) && !optional && !own_load && (!is_inherited || inner_has_begun())
     }
 
     /// The latest step or one around it, if that is still at work. An earlier one that is still open
     /// has only lost its last line.
-    pub(in crate::judge) fn current(&self) -> Option<&Step> {
+    pub(in crate::judge) fn current(&self) -> Option<&ProfileStep> {
         let latest = self.latest_step?;
-        let is_current = |running: &&Running| {
+        let is_current = |running: &&RunningStep| {
             self.profile.is_in(latest, running.step)
                 && self.history[running.step].last_begun == Some(running.span)
         };
@@ -53,7 +53,7 @@ impl Steps {
 
     /// The span in which the load only waits for its server to be up.
     pub(in crate::judge) fn wait(&self) -> Option<SpanId> {
-        let is_a_wait = |running: &&Running| {
+        let is_a_wait = |running: &&RunningStep| {
             let step = &self.profile.steps[running.step];
             step.phase == READINESS && step.end.is_empty()
         };
@@ -63,7 +63,7 @@ impl Steps {
 
     pub(in crate::judge) fn retries(&self) -> Retries {
         let has_failed =
-            |running: &Running| self.failing.iter().any(|failing| failing.rank == running.rank);
+            |running: &RunningStep| self.failing.iter().any(|failing| failing.rank == running.rank);
         Retries {
             failures: self.failing.iter().map(|failing| failing.times).max().unwrap_or(0),
             is_trying: self.running.iter().any(has_failed),
@@ -71,7 +71,7 @@ impl Steps {
     }
 
     /// A required step that has yet to end, unless the load is known to be past them all.
-    pub(in crate::judge) fn unfinished(&self) -> Option<&Step> {
+    pub(in crate::judge) fn unfinished(&self) -> Option<&ProfileStep> {
         let steps = &self.profile.steps;
         let last = (0..steps.len()).rfind(|&step| self.requires(step))?;
         let is_done = |step: StepIndex| {
@@ -97,7 +97,7 @@ impl Steps {
     }
 
     /// A step whose end is still to come, or the first if none has begun.
-    pub(in crate::judge) fn in_progress(&self) -> Option<&Step> {
+    pub(in crate::judge) fn in_progress(&self) -> Option<&ProfileStep> {
         if !self.any_began() {
             return self.profile.steps.iter().find(|step| !step.own_load);
         }
@@ -119,7 +119,7 @@ impl Steps {
 
     /// Whether later steps show that this one ended unseen. A rank may lag behind the others as
     /// they begin the next step, but it can't while they finish it.
-    pub(super) fn has_moved_past(&self, running: &Running) -> bool {
+    pub(super) fn has_moved_past(&self, running: &RunningStep) -> bool {
         let others_ended = self.history[running.step].last_ended.is_some();
         let mut later = self.history.iter().enumerate().skip(running.step + 1);
         later.any(|(step, history)| {

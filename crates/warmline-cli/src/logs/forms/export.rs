@@ -14,13 +14,13 @@ use crate::logs::envelope::{Line, Time, labels};
 const MAX_DEPTH: usize = 6;
 
 #[derive(Debug)]
-pub(super) struct Entry {
+pub(super) struct ExportEntry {
     text: Vec<u8>,
     source: String,
     time: Option<Vec<u8>>,
 }
 
-impl Entry {
+impl ExportEntry {
     pub(super) fn line(&self) -> Line<'_> {
         let time = self.time.as_deref().map(Time::Written);
         Line { text: &self.text, source: self.source.as_bytes(), time, continues_a_record: false }
@@ -29,7 +29,7 @@ impl Entry {
 
 /// One of Loki's streams. A value is a time, a line and perhaps some metadata.
 #[derive(Deserialize)]
-struct Stream<'a> {
+struct LokiStream<'a> {
     #[serde(borrow)]
     stream: &'a RawValue,
     values: Vec<Vec<&'a RawValue>>,
@@ -43,7 +43,7 @@ struct Column {
 }
 
 /// The entries in the order of the file.
-pub(super) fn entries(json: &[u8]) -> serde_json::Result<Vec<Entry>> {
+pub(super) fn entries(json: &[u8]) -> serde_json::Result<Vec<ExportEntry>> {
     let mut entries = Vec::new();
     for document in serde_json::Deserializer::from_slice(json).into_iter() {
         collect(document?, 0, &mut entries);
@@ -51,15 +51,15 @@ pub(super) fn entries(json: &[u8]) -> serde_json::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn collect(value: &RawValue, depth: usize, entries: &mut Vec<Entry>) {
+fn collect(value: &RawValue, depth: usize, entries: &mut Vec<ExportEntry>) {
     let json = value.get();
     if let Some(entry) = record(json) {
         entries.push(entry);
-    } else if let Ok(Stream { stream, values }) = serde_json::from_str(json) {
+    } else if let Ok(LokiStream { stream, values }) = serde_json::from_str(json) {
         let source = labels::source_in_json(stream).unwrap_or_default();
         entries.extend(values.iter().filter_map(|value| {
             let text = |index: usize| serde_json::from_str::<String>(value.get(index)?.get()).ok();
-            Some(Entry {
+            Some(ExportEntry {
                 time: Some(text(0)?.into()),
                 text: text(1)?.into(),
                 source: source.clone(),
@@ -78,9 +78,9 @@ fn collect(value: &RawValue, depth: usize, entries: &mut Vec<Entry>) {
     }
 }
 
-fn record(json: &str) -> Option<Entry> {
+fn record(json: &str) -> Option<ExportEntry> {
     let record = Record::parse(json.as_bytes())?;
-    Some(Entry {
+    Some(ExportEntry {
         text: record.text()?.into(),
         source: record.source().unwrap_or_default(),
         time: record.time().map(Into::into),
@@ -88,7 +88,7 @@ fn record(json: &str) -> Option<Entry> {
 }
 
 /// Oldest first. Entries with the same time keep the order in which they were written.
-pub(super) fn in_order_of_time(entries: Vec<Entry>, calendar: &Calendar) -> Vec<Entry> {
+pub(super) fn in_order_of_time(entries: Vec<ExportEntry>, calendar: &Calendar) -> Vec<ExportEntry> {
     let mut last = Duration::ZERO;
     let mut timed = Vec::with_capacity(entries.len());
     for entry in entries {

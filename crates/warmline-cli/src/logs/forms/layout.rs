@@ -17,7 +17,7 @@ const ENOUGH_CHANGES_OF_TIME: usize = 100;
 
 /// Names before each line, with nothing around them to show what they are.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Columns {
+pub(super) enum NameColumns {
     /// `NAMESPACE POD CONTAINER`, from stern.
     NamespacedPod,
     /// `POD CONTAINER`, from stern.
@@ -26,13 +26,13 @@ pub(super) enum Columns {
     Stream,
 }
 
-struct Row<'a> {
+struct LayoutRow<'a> {
     source: String,
     time: Option<&'a [u8]>,
     text: &'a [u8],
 }
 
-impl Columns {
+impl NameColumns {
     /// The columns that nearly all of these lines have.
     pub(super) fn of(head: &[u8]) -> Option<Self> {
         let lines: Vec<_> = sample(head).map(without_escapes).collect();
@@ -44,7 +44,7 @@ impl Columns {
         }
         let fits = |columns: &Self| {
             let rows = lines.iter().filter_map(|line| columns.row(line));
-            let rows = Vec::from_iter(rows.filter(Row::is_as_tools_write_it));
+            let rows = Vec::from_iter(rows.filter(LayoutRow::is_as_tools_write_it));
             // A pod's or stream's name is on many lines, which a message's first word is not.
             let sources: HashSet<_> = rows.iter().map(|row| &row.source).collect();
             rows.len() >= 3 * sources.len().max(1) && rows.len() * 10 >= lines.len() * 8
@@ -52,7 +52,7 @@ impl Columns {
         [Self::NamespacedPod, Self::Pod, Self::Stream].into_iter().find(fits)
     }
 
-    fn row(self, line: &[u8]) -> Option<Row<'_>> {
+    fn row(self, line: &[u8]) -> Option<LayoutRow<'_>> {
         static PODS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
             let pod = r"([a-z][a-z0-9.]*-[a-z0-9.-]+) ([a-z][a-z0-9-]*)(?: |$)";
             [format!(r"(?-u)^[a-z][a-z0-9-]* {pod}"), format!(r"(?-u)^{pod}")]
@@ -63,11 +63,11 @@ impl Columns {
             let mut words = rest.strip_prefix(b" ")?.splitn(2, |&byte| byte == b' ');
             let source = String::from_utf8_lossy(words.next()?).into();
             let time = Some(&line[..line.len() - rest.len()]);
-            return Some(Row { source, time, text: words.next().unwrap_or_default() });
+            return Some(LayoutRow { source, time, text: words.next().unwrap_or_default() });
         }
         let (whole, names) = PODS[self as usize].captures(line)?.extract();
         let [pod, container] = names.map(String::from_utf8_lossy);
-        Some(Row {
+        Some(LayoutRow {
             source: labels::pod_source(&pod, Some(&container)),
             time: None,
             text: &line[whole.len()..],
@@ -89,7 +89,7 @@ impl Columns {
     }
 }
 
-impl Row<'_> {
+impl LayoutRow<'_> {
     /// `aws logs tail` writes `+00:00`, and its streams have names such as `ecs/chat/0a1b`.
     fn is_as_tools_write_it(&self) -> bool {
         let is_a_name = self.source.contains(['/', '.', '_', '-']) && !self.source.contains(':');
@@ -171,7 +171,7 @@ mod tests {
         let log = |words: [&str; 3]| {
             words.map(|word| format!("2026-03-14T09:00:00+00:00 {word} a\n")).concat()
         };
-        assert_eq!(Columns::of(log(["ecs/a"; 3]).as_bytes()), Some(Columns::Stream));
-        assert_eq!(Columns::of(log(["0.00.1", "0.00.2", "0.00.3"]).as_bytes()), None);
+        assert_eq!(NameColumns::of(log(["ecs/a"; 3]).as_bytes()), Some(NameColumns::Stream));
+        assert_eq!(NameColumns::of(log(["0.00.1", "0.00.2", "0.00.3"]).as_bytes()), None);
     }
 }

@@ -14,7 +14,7 @@ use super::envelope::record::Record;
 use super::envelope::{self, Line};
 use super::splitter::{Piece, Splitter};
 use crate::profile::Candidates;
-use layout::Columns;
+use layout::NameColumns;
 
 /// The most that is read of a file whose lines have to be put in order first.
 const MAX_UNORDERED_BYTES: usize = 256 << 20;
@@ -67,7 +67,7 @@ enum Order {
 #[derive(Debug, Default)]
 struct Opener {
     is_plain: bool,
-    columns: Option<Columns>,
+    columns: Option<NameColumns>,
     source: String,
 }
 
@@ -119,9 +119,9 @@ impl Unpacker {
             Form::Lines => {}
             Form::NewestFirst => unpacker.order = Order::NewestFirst,
             Form::Export => unpacker.order = Order::Export,
-            Form::Stern => unpacker.opener.columns = Some(Columns::Pod),
-            Form::SternNamespaces => unpacker.opener.columns = Some(Columns::NamespacedPod),
-            Form::AwsTail => unpacker.opener.columns = Some(Columns::Stream),
+            Form::Stern => unpacker.opener.columns = Some(NameColumns::Pod),
+            Form::SternNamespaces => unpacker.opener.columns = Some(NameColumns::NamespacedPod),
+            Form::AwsTail => unpacker.opener.columns = Some(NameColumns::Stream),
             Form::Plain => unpacker.opener.is_plain = true,
         }
         unpacker
@@ -132,9 +132,9 @@ impl Unpacker {
         match (self.order, self.opener.columns) {
             (Order::Export, _) => Form::Export,
             (Order::NewestFirst, _) => Form::NewestFirst,
-            (_, Some(Columns::Pod)) => Form::Stern,
-            (_, Some(Columns::NamespacedPod)) => Form::SternNamespaces,
-            (_, Some(Columns::Stream)) => Form::AwsTail,
+            (_, Some(NameColumns::Pod)) => Form::Stern,
+            (_, Some(NameColumns::NamespacedPod)) => Form::SternNamespaces,
+            (_, Some(NameColumns::Stream)) => Form::AwsTail,
             _ if self.opener.is_plain => Form::Plain,
             _ => Form::Lines,
         }
@@ -142,7 +142,7 @@ impl Unpacker {
 
     fn for_text(head: &[u8], candidates: &Candidates, calendar: &Calendar) -> Self {
         let mut unpacker = Self::in_order();
-        unpacker.opener.columns = Columns::of(head);
+        unpacker.opener.columns = NameColumns::of(head);
         if layout::is_newest_first(head, candidates, calendar) {
             unpacker.order = Order::NewestFirst;
         }

@@ -7,15 +7,15 @@ use warmline::__private::report::Load;
 use warmline::__private::timeline::{Event, MAX_SPANS, kept_name};
 
 use super::draft::{Draft, Pending};
-use super::sources::{Server, Source};
+use super::sources::{LogSource, Server};
 use crate::judge::{LoadId, Update};
 use crate::logs::clock::Calendar;
 
 const MAX_LOADS: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct History {
-    open: BTreeMap<Key, Draft>,
+pub(super) struct SavedLoads {
+    open: BTreeMap<SavedLoadKey, Draft>,
     finished: VecDeque<Finished>,
     opened: u64,
     spans: usize,
@@ -25,20 +25,20 @@ pub(super) struct History {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
+struct SavedLoadKey {
     source: usize,
     server: usize,
     load: LoadId,
 }
 
 struct Finished {
-    key: Key,
+    key: SavedLoadKey,
     order: u64,
     spans: usize,
     load: LazyCell<Load, Box<dyn FnOnce() -> Load>>,
 }
 
-impl History {
+impl SavedLoads {
     /// In the order that they began.
     pub(super) fn finished(&self) -> Vec<Load> {
         let mut finished = Vec::from_iter(&self.finished);
@@ -47,10 +47,10 @@ impl History {
     }
 
     /// Takes what the judges of `source` have decided since the last call.
-    pub(super) fn follow(&mut self, source: &mut Source, calendar: &Calendar) {
+    pub(super) fn follow(&mut self, source: &mut LogSource, calendar: &Calendar) {
         for (server, Server { judge, .. }) in source.servers.iter_mut().enumerate() {
             for update in judge.updates() {
-                let key = |load| Key { source: source.number, server, load };
+                let key = |load| SavedLoadKey { source: source.number, server, load };
                 self.apply(update, key, &source.name, calendar);
             }
         }
@@ -59,7 +59,7 @@ impl History {
     fn apply(
         &mut self,
         update: Update,
-        key: impl Fn(LoadId) -> Key,
+        key: impl Fn(LoadId) -> SavedLoadKey,
         name: &[u8],
         calendar: &Calendar,
     ) {
@@ -103,7 +103,7 @@ impl History {
     }
 
     /// Takes what a log says of a load only after its end.
-    fn amend(&mut self, key: Key, event: Event) {
+    fn amend(&mut self, key: SavedLoadKey, event: Event) {
         let Some(Finished { load, .. }) = self.finished.iter_mut().rfind(|known| known.key == key)
         else {
             return;

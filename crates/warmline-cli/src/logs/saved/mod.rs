@@ -21,7 +21,7 @@ use super::forms::{Form, Unpacker};
 use super::text;
 use crate::judge::MAX_OPEN_LOADS;
 use crate::profile::Candidates;
-use history::History;
+use history::SavedLoads;
 use sources::{MAX_SOURCES, Server, Sources};
 
 pub(crate) use draft::{RESOLUTION, SOURCE};
@@ -31,7 +31,7 @@ const FORM: &str = "form";
 const CHUNK_BYTES: usize = 128 << 10;
 
 #[derive(Debug, Default)]
-pub(crate) struct Findings {
+pub(crate) struct LogContents {
     /// In the order that they began.
     pub(crate) loads: Vec<Load>,
     /// The profiles that recognised some line.
@@ -41,7 +41,7 @@ pub(crate) struct Findings {
 }
 
 /// Reads a log to its end.
-pub(crate) fn read(file: impl Read, candidates: &Candidates) -> io::Result<Findings> {
+pub(crate) fn read(file: impl Read, candidates: &Candidates) -> io::Result<LogContents> {
     follow(file, candidates, None, &mut |_| {})
 }
 
@@ -51,7 +51,7 @@ pub(crate) fn follow(
     candidates: &Candidates,
     form: Option<Form>,
     on_pause: &mut dyn FnMut(&[Load]),
-) -> io::Result<Findings> {
+) -> io::Result<LogContents> {
     let mut log = SavedLog::new(candidates);
     let head = text::head(&mut file)?;
     let mut unpacker = Unpacker::for_file(&head, form, candidates, &log.calendar)?;
@@ -112,7 +112,7 @@ struct SavedLog<'a> {
     candidates: &'a Candidates,
     calendar: Calendar,
     sources: Sources,
-    history: History,
+    history: SavedLoads,
 }
 
 impl<'a> SavedLog<'a> {
@@ -121,7 +121,7 @@ impl<'a> SavedLog<'a> {
             candidates,
             calendar: Calendar::of_process(),
             sources: Sources::default(),
-            history: History::default(),
+            history: SavedLoads::default(),
         }
     }
 
@@ -133,14 +133,14 @@ impl<'a> SavedLog<'a> {
 
     fn latest_time(&mut self) -> Option<Duration> {
         let servers = self.sources.all.iter_mut().flat_map(|source| &mut source.servers);
-        servers.filter_map(|server| server.follower.now()).map(|now| now.at).max()
+        servers.filter_map(|server| server.live_log.now()).map(|now| now.at).max()
     }
 
     /// A log that is being followed has had no line for this long.
     fn waited(&mut self, silence: Duration) {
         for source in &mut self.sources.all {
             for server in &mut source.servers {
-                if let Some(last_line) = server.follower.now() {
+                if let Some(last_line) = server.live_log.now() {
                     server.judge.tick(last_line.at + silence);
                 }
             }
@@ -148,12 +148,12 @@ impl<'a> SavedLog<'a> {
         }
     }
 
-    fn finish(mut self, warnings: Vec<String>) -> Findings {
-        let mut findings = Findings { warnings, ..Findings::default() };
+    fn finish(mut self, warnings: Vec<String>) -> LogContents {
+        let mut findings = LogContents { warnings, ..LogContents::default() };
         for source in &mut self.sources.all {
-            for Server { follower, judge } in &mut source.servers {
+            for Server { live_log, judge } in &mut source.servers {
                 findings.servers.extend(judge.profile().map(|profile| profile.name.clone()));
-                follower.finish(judge);
+                live_log.finish(judge);
                 if judge.has_overflowed() {
                     findings.warnings.push(format!(
                         "of the models that load at once, only {MAX_OPEN_LOADS} were read"

@@ -12,7 +12,7 @@ use warmline::__private::timeline::{Event, MISSED_MARKER, Part};
 use crate::judge::{Judge, LoadId, Update};
 use crate::logs::clock::Calendar;
 use crate::logs::envelope::{self, Line, Time};
-use crate::logs::follower::Follower;
+use crate::logs::live_log::LiveLog;
 use crate::profile::Candidates;
 
 macro_rules! logs {
@@ -44,7 +44,7 @@ const FOREIGN: &[&str] = &[
 const TICK: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Default, PartialEq)]
-struct Load {
+struct LoadStory {
     /// Its start, events and end.
     story: Vec<String>,
     is_marked: bool,
@@ -72,9 +72,9 @@ fn timed(
     times.zip(lines).collect()
 }
 
-fn loads(mut judge: Judge, is_live: bool, lines: &[(Duration, &str)]) -> Vec<Load> {
+fn loads(mut judge: Judge, is_live: bool, lines: &[(Duration, &str)]) -> Vec<LoadStory> {
     static BUILT_IN: LazyLock<Candidates> = LazyLock::new(|| Candidates::new(None).unwrap());
-    let mut follower = Follower::new(Calendar::of_process());
+    let mut live_log = LiveLog::new(Calendar::of_process());
     let (first_line, mut ticked) = (Duration::from_secs(1_800_000_000), Duration::ZERO);
     for &(at, text) in lines {
         while is_live && ticked + TICK < at {
@@ -85,12 +85,12 @@ fn loads(mut judge: Judge, is_live: bool, lines: &[(Duration, &str)]) -> Vec<Loa
         let time = if is_live { Time::Seen(at) } else { Time::Written(written.as_bytes()) };
         // A store's time is on the record around a line, and so beats any in the line.
         envelope::open(Line { text: text.as_bytes(), ..Line::default() }, &mut |line| {
-            follower.read(&Line { time: Some(time), ..line }, &BUILT_IN, &mut judge);
+            live_log.read(&Line { time: Some(time), ..line }, &BUILT_IN, &mut judge);
         });
     }
-    follower.finish(&mut judge);
+    live_log.finish(&mut judge);
 
-    let mut loads = BTreeMap::<LoadId, Load>::new();
+    let mut loads = BTreeMap::<LoadId, LoadStory>::new();
     let zero = if is_live { Duration::ZERO } else { first_line };
     for update in judge.updates() {
         let (id, words) = match update {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::judge::Judge;
 use crate::logs::clock::Calendar;
 use crate::logs::envelope::Line;
-use crate::logs::follower::Follower;
+use crate::logs::live_log::LiveLog;
 use crate::profile::{Candidates, Profile};
 
 pub(super) const MAX_SOURCES: usize = 200;
@@ -13,14 +13,14 @@ const MAX_NAME_BYTES: usize = 512;
 
 #[derive(Debug, Default)]
 pub(super) struct Sources {
-    pub(super) all: Vec<Source>,
+    pub(super) all: Vec<LogSource>,
     /// The latest line's source, which is most likely the next one's too.
     last: usize,
     pub(super) has_overflowed: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Source {
+pub(super) struct LogSource {
     /// The index in [`Sources::all`].
     pub(super) number: usize,
     pub(super) name: Vec<u8>,
@@ -30,17 +30,17 @@ pub(super) struct Source {
 
 #[derive(Debug)]
 pub(super) struct Server {
-    pub(super) follower: Follower,
+    pub(super) live_log: LiveLog,
     pub(super) judge: Judge,
 }
 
 impl Server {
     fn new(calendar: &Calendar) -> Self {
-        Self { follower: Follower::new(calendar.clone()), judge: Judge::default() }
+        Self { live_log: LiveLog::new(calendar.clone()), judge: Judge::default() }
     }
 }
 
-impl Source {
+impl LogSource {
     pub(super) fn read(&mut self, line: &Line<'_>, among: &Candidates, calendar: &Calendar) {
         let first = &self.servers[0].judge;
         let may_run_no_other =
@@ -55,11 +55,11 @@ impl Source {
             && let Some(profile) =
                 among.starts_alone(line.text).filter(|profile| !is_known(profile))
         {
-            let Server { follower, judge } = self.servers.push_mut(Server::new(calendar));
-            follower.read_by(profile, judge);
+            let Server { live_log, judge } = self.servers.push_mut(Server::new(calendar));
+            live_log.read_by(profile, judge);
         }
-        for Server { follower, judge } in &mut self.servers {
-            follower.read(line, among, judge);
+        for Server { live_log, judge } in &mut self.servers {
+            live_log.read(line, among, judge);
         }
     }
 
@@ -70,7 +70,7 @@ impl Source {
 }
 
 impl Sources {
-    pub(super) fn get(&mut self, name: &[u8], calendar: &Calendar) -> Option<&mut Source> {
+    pub(super) fn get(&mut self, name: &[u8], calendar: &Calendar) -> Option<&mut LogSource> {
         let name = &name[..name.len().min(MAX_NAME_BYTES)];
         if self.all.get(self.last).is_none_or(|last| !last.is_named(name)) {
             self.last = match self.all.iter().position(|known| known.is_named(name)) {
@@ -83,7 +83,7 @@ impl Sources {
 
     fn admit(&mut self, name: &[u8], calendar: &Calendar) -> Option<usize> {
         let source =
-            |number| Source { number, name: name.into(), servers: vec![Server::new(calendar)] };
+            |number| LogSource { number, name: name.into(), servers: vec![Server::new(calendar)] };
         if self.all.len() < MAX_SOURCES {
             self.all.push(source(self.all.len()));
             return Some(self.all.len() - 1);

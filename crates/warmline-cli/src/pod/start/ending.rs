@@ -7,7 +7,7 @@ use warmline::__private::timeline::{Ending, Outcome};
 use super::Reconstruction;
 use super::attempts::AttemptEnd;
 use super::readiness::FirstReady;
-use crate::judge::{Awaits, Facts, Gate, Lifecycle, Observation, Work};
+use crate::judge::{Facts, Gate, Lifecycle, Observation, OpenWork, ReadySignal};
 use crate::pod::record::{ContainerLog, Time};
 
 /// The record is of the past, so nothing that the judge might wait for is still to come.
@@ -66,9 +66,10 @@ impl Reconstruction<'_> {
         let last_line = log.and_then(ContainerLog::end);
         let open_step = log.filter(|log| log.is_loading()).map(|log| log.step_at(Time::MAX));
         let facts = Facts {
-            awaits: if gate == Gate::NoProbe { Awaits::Word } else { Awaits::Gate },
+            ready_signal: if gate == Gate::NoProbe { ReadySignal::Word } else { ReadySignal::Gate },
             gate,
-            work: open_step.map_or(Work::Idle, |step| Work::Step(step.unwrap_or("the load"))),
+            work: open_step
+                .map_or(OpenWork::Idle, |step| OpenWork::Step(step.unwrap_or("the load"))),
             ..Facts::default()
         };
         let said = match log.and_then(ContainerLog::error) {

@@ -26,12 +26,12 @@ use self::settle::{Settled, settle};
 use self::traces::Traces;
 use super::cluster::{Cluster, PAGE, PodSelector};
 use super::log_reader::LogReader;
-use super::names::ModelNames;
+use super::names::SiblingModels;
 use super::output::PodFormat;
 use super::record::{self, PodRecord};
 use super::start::PodStart;
 use crate::report::ReportFormat;
-use crate::{Failure, print};
+use crate::{CommandError, print};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:9464";
 /// Each pod may hold a log of several MiB.
@@ -52,7 +52,7 @@ pub(super) struct WatchOptions {
 /// Where a start goes once it is over.
 struct Sinks {
     format: ReportFormat,
-    names: ModelNames,
+    names: SiblingModels,
     metrics: PodMetrics,
     traces: Option<Traces>,
 }
@@ -61,10 +61,10 @@ pub(super) async fn run(
     reader: LogReader,
     selection: PodSelector,
     options: WatchOptions,
-) -> Result<(), Failure> {
+) -> Result<(), CommandError> {
     let PodFormat::Report(format @ (ReportFormat::Text | ReportFormat::Json)) = options.output
     else {
-        return Err(Failure::Unusable("--watch prints text or json".into()));
+        return Err(CommandError::Unusable("--watch prints text or json".into()));
     };
     let cluster = &reader.cluster;
     check_access(cluster, &selection).await?;
@@ -72,8 +72,9 @@ pub(super) async fn run(
     let _telemetry = telemetry(options.listen)?;
     let mut sinks = Sinks {
         format,
-        names: ModelNames::default(),
-        metrics: PodMetrics::declare().map_err(|error| Failure::Unusable(error.to_string()))?,
+        names: SiblingModels::default(),
+        metrics: PodMetrics::declare()
+            .map_err(|error| CommandError::Unusable(error.to_string()))?,
         traces: Traces::start(options.must_export)?,
     };
 
@@ -129,7 +130,7 @@ pub(super) async fn run(
 }
 
 impl Sinks {
-    fn publish(&mut self, Settled { pod, mut start, is_new }: Settled) -> Result<(), Failure> {
+    fn publish(&mut self, Settled { pod, mut start, is_new }: Settled) -> Result<(), CommandError> {
         self.names.learn(&pod, &start);
         // An earlier watcher may have counted its real start.
         if (start.was_ready_before && !is_new) || !start.is_of_a_model() {
@@ -187,7 +188,7 @@ fn has_started(record: &PodRecord) -> bool {
 }
 
 /// Later failures are waited out, but at the start they are most likely a mistake.
-async fn check_access(cluster: &Cluster, selection: &PodSelector) -> Result<(), Failure> {
+async fn check_access(cluster: &Cluster, selection: &PodSelector) -> Result<(), CommandError> {
     let one = ListParams::default().limit(1);
     let selected = ListParams { label_selector: selection.labels.clone(), ..one.clone() };
     cluster.ask(cluster.api::<api::Pod>().list_metadata(&selected)).await?;
@@ -195,12 +196,12 @@ async fn check_access(cluster: &Cluster, selection: &PodSelector) -> Result<(), 
     Ok(())
 }
 
-fn telemetry(listen: Option<String>) -> Result<warmline::Telemetry, Failure> {
+fn telemetry(listen: Option<String>) -> Result<warmline::Telemetry, CommandError> {
     let from_variable = std::env::var("WARMLINE_LISTEN").ok().filter(|address| !address.is_empty());
     let listen = listen.or(from_variable).unwrap_or(DEFAULT_LISTEN.into());
     let builder = warmline::builder().service_name("warmline-pod").host_metrics(false);
     // `init` would print the `kube` crate's warnings, which can quote a whole pod.
-    builder.listen(listen).build().map_err(|error| Failure::Unusable(error.to_string()))
+    builder.listen(listen).build().map_err(|error| CommandError::Unusable(error.to_string()))
 }
 
 fn warn_of_broken_watch(cluster: &Cluster, what: &str, error: &watcher::Error) {
@@ -217,10 +218,11 @@ fn warn_of_broken_watch(cluster: &Cluster, what: &str, error: &watcher::Error) {
 }
 
 #[cfg(unix)]
-fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
+fn stop_signal() -> Result<impl Future<Output = ()>, CommandError> {
     use tokio::signal::unix::{SignalKind, signal};
     let catch = |kind| {
-        signal(kind).map_err(|error| Failure::Unusable(format!("cannot catch signals: {error}")))
+        signal(kind)
+            .map_err(|error| CommandError::Unusable(format!("cannot catch signals: {error}")))
     };
     let mut terminate = catch(SignalKind::terminate())?;
     let mut interrupt = catch(SignalKind::interrupt())?;
@@ -233,6 +235,6 @@ fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
+fn stop_signal() -> Result<impl Future<Output = ()>, CommandError> {
     Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -9,7 +9,7 @@ use warmline::__private::inputs::Inputs;
 use warmline::__private::store::Registry;
 use warmline::__private::timeline::Timeline;
 
-use crate::Failure;
+use crate::CommandError;
 
 const MAX_WAITING_TRACES: usize = 1000;
 const BATCH: usize = 200;
@@ -26,15 +26,19 @@ pub(super) struct Traces {
 
 impl Traces {
     /// `None` if traces have nowhere to go.
-    pub(super) fn start(is_required: bool) -> Result<Option<Self>, Failure> {
+    pub(super) fn start(is_required: bool) -> Result<Option<Self>, CommandError> {
         if !traces_have_a_destination() {
             let refusal =
                 "cannot export: traces have nowhere to go; set OTEL_EXPORTER_OTLP_ENDPOINT";
-            return if is_required { Err(Failure::Unusable(refusal.into())) } else { Ok(None) };
+            return if is_required {
+                Err(CommandError::Unusable(refusal.into()))
+            } else {
+                Ok(None)
+            };
         }
         let (queue, waiting) = sync_channel(MAX_WAITING_TRACES);
         let thread = std::thread::Builder::new().spawn(move || deliver(&waiting));
-        let thread = thread.map_err(|error| Failure::Unusable(error.to_string()))?;
+        let thread = thread.map_err(|error| CommandError::Unusable(error.to_string()))?;
         Ok(Some(Self { queue: Some(queue), thread }))
     }
 

@@ -1,6 +1,6 @@
 //! The copy of one stream that the relay sends to `warmline run`, over a socket.
 //!
-//! In the other direction, each byte asks for a [`Frame::Mark`].
+//! In the other direction, each byte asks for a [`CopyMessage::Mark`].
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -25,7 +25,7 @@ const STOPPED_AFTER: Duration = Duration::from_secs(1);
 const MAX_QUEUED_OF_A_FILE: usize = 256 << 10;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Frame {
+pub(super) enum CopyMessage {
     Bytes(Vec<u8>),
     /// This many bytes are missing from the copy here.
     Gap(u64),
@@ -35,7 +35,7 @@ pub(super) enum Frame {
     Mark,
 }
 
-impl Frame {
+impl CopyMessage {
     fn weight(&self) -> usize {
         size_of::<Self>() + if let Self::Bytes(bytes) = self { bytes.len() } else { 0 }
     }
@@ -71,60 +71,60 @@ impl Frame {
 }
 
 #[derive(Default)]
-struct Queue {
-    frames: VecDeque<Frame>,
+struct CopyQueue {
+    frames: VecDeque<CopyMessage>,
     weight: usize,
-    /// Bytes dropped from the queue's front, which the next [`Frame::Gap`] reports.
+    /// Bytes dropped from the queue's front, which the next [`CopyMessage::Gap`] reports.
     missing_bytes: u64,
     overtaken_marks: usize,
     is_finished: bool,
     is_unread: bool,
 }
 
-impl Queue {
-    fn push(&mut self, frame: Frame) {
+impl CopyQueue {
+    fn push(&mut self, frame: CopyMessage) {
         self.weight += frame.weight();
         self.frames.push_back(frame);
         // The newest lines are kept, as they say why a server died.
         while self.weight > MAX_QUEUED_BYTES {
             match self.pop_oldest() {
-                Some(Frame::Bytes(bytes)) => self.missing_bytes += bytes.len() as u64,
-                Some(Frame::Mark) => self.overtaken_marks += 1,
+                Some(CopyMessage::Bytes(bytes)) => self.missing_bytes += bytes.len() as u64,
+                Some(CopyMessage::Mark) => self.overtaken_marks += 1,
                 _ => {}
             }
         }
     }
 
-    fn pop(&mut self) -> Option<Frame> {
+    fn pop(&mut self) -> Option<CopyMessage> {
         if self.missing_bytes > 0 {
-            return Some(Frame::Gap(std::mem::take(&mut self.missing_bytes)));
+            return Some(CopyMessage::Gap(std::mem::take(&mut self.missing_bytes)));
         }
         if self.overtaken_marks > 0 {
             self.overtaken_marks -= 1;
-            return Some(Frame::Mark);
+            return Some(CopyMessage::Mark);
         }
         self.pop_oldest()
     }
 
-    fn pop_oldest(&mut self) -> Option<Frame> {
+    fn pop_oldest(&mut self) -> Option<CopyMessage> {
         self.frames.pop_front().inspect(|frame| self.weight -= frame.weight())
     }
 }
 
 /// The relay's end. A thread does the writing, so that a stopped `warmline run` holds nothing up.
-pub(super) struct Sender<'a> {
+pub(super) struct CopySender<'a> {
     channel: &'a UnixStream,
-    queue: &'a Mutex<Queue>,
+    queue: &'a Mutex<CopyQueue>,
     changed: &'a Condvar,
 }
 
-impl Sender<'_> {
+impl CopySender<'_> {
     /// Lends a sender to `produce`, and returns once all that it sent is written or unwanted.
-    pub(super) fn with(channel: &UnixStream, produce: impl FnOnce(&mut Sender<'_>)) {
+    pub(super) fn with(channel: &UnixStream, produce: impl FnOnce(&mut CopySender<'_>)) {
         let (queue, changed) = (&Mutex::default(), &Condvar::new());
         std::thread::scope(|scope| {
-            let writer = Sender { channel, queue, changed };
-            let mut sender = Sender { channel, queue, changed };
+            let writer = CopySender { channel, queue, changed };
+            let mut sender = CopySender { channel, queue, changed };
             let thread = std::thread::Builder::new().name("copy".into());
             if thread.spawn_scoped(scope, move || writer.write_queue()).is_err() {
                 sender.give_up();
@@ -139,7 +139,7 @@ impl Sender<'_> {
         !lock(self.queue).is_unread
     }
 
-    pub(super) fn send(&self, frame: Frame) {
+    pub(super) fn send(&self, frame: CopyMessage) {
         self.update(|queue| {
             if !queue.is_unread {
                 queue.push(frame);
@@ -149,7 +149,7 @@ impl Sender<'_> {
 
     /// Lines with our tags are meant for us, so a flood of them waits for as long as we keep reading.
     pub(super) fn send_output(&self, bytes: &[u8]) {
-        let frame = Frame::Bytes(bytes.into());
+        let frame = CopyMessage::Bytes(bytes.into());
         let mut queue = lock(self.queue);
         while queue.weight + frame.weight() > MAX_QUEUED_BYTES
             && queue.missing_bytes == 0
@@ -167,13 +167,13 @@ impl Sender<'_> {
     }
 
     pub(super) fn send_when_there_is_room(&self, bytes: Vec<u8>) {
-        let is_full = |queue: &mut Queue| queue.weight > MAX_QUEUED_OF_A_FILE;
+        let is_full = |queue: &mut CopyQueue| queue.weight > MAX_QUEUED_OF_A_FILE;
         drop(self.changed.wait_while(lock(self.queue), is_full));
-        self.send(Frame::Bytes(bytes));
+        self.send(CopyMessage::Bytes(bytes));
     }
 
     pub(super) fn send_marks(&self, count: usize) {
-        (0..count).for_each(|_| self.send(Frame::Mark));
+        (0..count).for_each(|_| self.send(CopyMessage::Mark));
     }
 
     /// How many marks were asked for since the last call.
@@ -215,7 +215,7 @@ impl Sender<'_> {
         self.give_up();
     }
 
-    fn next_frame(&self) -> Option<Frame> {
+    fn next_frame(&self) -> Option<CopyMessage> {
         let mut queue = lock(self.queue);
         loop {
             if let Some(frame) = queue.pop() {
@@ -231,10 +231,10 @@ impl Sender<'_> {
 
     fn give_up(&self) {
         let _ = self.channel.shutdown(Shutdown::Both);
-        self.update(|queue| *queue = Queue { is_unread: true, ..Queue::default() });
+        self.update(|queue| *queue = CopyQueue { is_unread: true, ..CopyQueue::default() });
     }
 
-    fn update(&self, change: impl FnOnce(&mut Queue)) {
+    fn update(&self, change: impl FnOnce(&mut CopyQueue)) {
         change(&mut lock(self.queue));
         self.changed.notify_all();
     }
@@ -253,7 +253,7 @@ mod tests {
     fn nobody_waits_for_a_file_once_warmline_is_gone() {
         let (channel, _) = UnixStream::pair().unwrap();
         let (silent, _writer) = io::pipe().unwrap();
-        Sender::with(&channel, |copy| {
+        CopySender::with(&channel, |copy| {
             assert_eq!((copy.marks_asked_for(), copy.is_read()), (0, false));
             copy.wait(Some(silent.as_fd()), None);
         });
@@ -261,9 +261,9 @@ mod tests {
 
     #[test]
     fn a_full_queue_tells_of_its_oldest_bytes_and_still_answers_each_mark() {
-        let chunk = |byte| Frame::Bytes(vec![byte; MAX_QUEUED_BYTES / 3]);
-        let mut queue = Queue::default();
-        for frame in [Frame::Mark, chunk(1), chunk(2), chunk(3)] {
+        let chunk = |byte| CopyMessage::Bytes(vec![byte; MAX_QUEUED_BYTES / 3]);
+        let mut queue = CopyQueue::default();
+        for frame in [CopyMessage::Mark, chunk(1), chunk(2), chunk(3)] {
             queue.push(frame);
         }
         let mut wire = Vec::new();
@@ -271,8 +271,8 @@ mod tests {
             frame.write_to(&mut wire).unwrap();
         }
         let mut wire = &wire[..];
-        let read: Vec<_> = std::iter::from_fn(|| Frame::read_from(&mut wire).ok()).collect();
-        let gap = Frame::Gap(MAX_QUEUED_BYTES as u64 / 3);
-        assert!(read == [gap, Frame::Mark, chunk(2), chunk(3)]);
+        let read: Vec<_> = std::iter::from_fn(|| CopyMessage::read_from(&mut wire).ok()).collect();
+        let gap = CopyMessage::Gap(MAX_QUEUED_BYTES as u64 / 3);
+        assert!(read == [gap, CopyMessage::Mark, chunk(2), chunk(3)]);
     }
 }

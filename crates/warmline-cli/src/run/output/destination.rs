@@ -23,20 +23,20 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_millis(20);
 const WHOLE_LINES_FOR: Duration = Duration::from_secs(1);
 
-pub(super) struct Destination {
+pub(super) struct OutputTarget {
     fd: OwnedFd,
     is_pipe: bool,
     is_terminal: bool,
     /// The same file, open for reading, if the server writes to it directly.
     file: Option<File>,
-    state: Mutex<State>,
+    state: Mutex<DestinationState>,
 }
 
 #[derive(Default)]
-struct State {
+struct DestinationState {
     /// Our messages that wait for the end of the server's line.
     held: Vec<u8>,
-    line: Line,
+    line: LastLine,
     /// The file's length when `line` was noted.
     length: u64,
     /// Where our messages are in the file, so that we don't read them as the server's.
@@ -45,14 +45,14 @@ struct State {
 
 /// The server's last line.
 #[derive(Default)]
-struct Line {
+struct LastLine {
     is_unfinished: bool,
     is_redrawn: bool,
     moved_at: Option<Instant>,
     unfinished_at: Option<Instant>,
 }
 
-impl Line {
+impl LastLine {
     fn extend(&mut self, bytes: &[u8]) {
         let Some(&last) = bytes.last() else { return };
         let start = memrchr(b'\n', bytes).map(|end| end + 1);
@@ -70,7 +70,7 @@ fn is_older(time: Option<Instant>, age: Duration) -> bool {
     time.is_none_or(|time| time.elapsed() >= age)
 }
 
-impl Destination {
+impl OutputTarget {
     pub(super) fn new(real: BorrowedFd<'_>, file: Option<&File>) -> io::Result<Self> {
         let status = fstat(real)?;
         Ok(Self {
@@ -78,7 +78,10 @@ impl Destination {
             is_pipe: FileType::from_raw_mode(status.st_mode) == FileType::Fifo,
             is_terminal: rustix::termios::isatty(real),
             file: file.map(File::try_clone).transpose()?,
-            state: Mutex::new(State { length: status.st_size as u64, ..State::default() }),
+            state: Mutex::new(DestinationState {
+                length: status.st_size as u64,
+                ..DestinationState::default()
+            }),
         })
     }
 
@@ -114,7 +117,7 @@ impl Destination {
             (line.is_redrawn || self.is_terminal) && is_older(line.moved_at, ABANDONED_AFTER);
         if line.is_unfinished && (is_last || is_abandoned) {
             state.held.insert(0, b'\n');
-            *line = Line::default();
+            *line = LastLine::default();
         }
         let is_settled = self.file.is_none()
             || is_last
@@ -133,17 +136,20 @@ impl Destination {
         (state.length, std::mem::take(&mut state.ours))
     }
 
-    fn look_at_file(&self, state: &mut State) {
+    fn look_at_file(&self, state: &mut DestinationState) {
         let length = self.file_length();
         if length < state.length {
-            *state = State { held: std::mem::take(&mut state.held), ..State::default() };
+            *state = DestinationState {
+                held: std::mem::take(&mut state.held),
+                ..DestinationState::default()
+            };
         }
         let new = state.length.max(length.saturating_sub(PIPE_BUF as u64))..length;
         state.line.extend(&self.read_file(new));
         state.length = length;
     }
 
-    fn write_held(&self, state: &mut State) {
+    fn write_held(&self, state: &mut DestinationState) {
         let Some(end) = memrchr(b'\n', &state.held) else { return };
         let text: Vec<u8> = state.held.drain(..=end).collect();
         // If standard error fails, there is nowhere to report that.
@@ -184,7 +190,7 @@ impl Destination {
     }
 }
 
-impl AsFd for Destination {
+impl AsFd for OutputTarget {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 
-use super::copy::Sender;
-use super::destination::Destination;
+use super::copy::CopySender;
+use super::destination::OutputTarget;
 
 /// While a file grows we look at it this often, as a watch would slow each of the server's writes.
 const GROWING_POLL: Duration = Duration::from_millis(5);
@@ -40,7 +40,7 @@ impl FollowedFile {
     }
 
     /// Copies what is added to the file, until `warmline run` is gone.
-    pub(super) fn follow(mut self, destination: &Destination, copy: &mut Sender<'_>) {
+    pub(super) fn follow(mut self, destination: &OutputTarget, copy: &mut CopySender<'_>) {
         let mut is_watched = false;
         while copy.is_read() {
             let marks = copy.marks_asked_for();
@@ -60,7 +60,7 @@ impl FollowedFile {
         }
     }
 
-    fn copy_new(&mut self, destination: &Destination, copy: &Sender<'_>) -> bool {
+    fn copy_new(&mut self, destination: &OutputTarget, copy: &CopySender<'_>) -> bool {
         let (length, ours) = destination.file_contents();
         if length < self.position {
             // The file was emptied, as by logrotate's `copytruncate`.
@@ -76,7 +76,7 @@ impl FollowedFile {
         length > start
     }
 
-    fn copy(&self, mut range: Range<u64>, copy: &Sender<'_>) {
+    fn copy(&self, mut range: Range<u64>, copy: &CopySender<'_>) {
         while !range.is_empty() && copy.is_read() {
             let mut bytes = vec![0; CHUNK_BYTES.min(range.end - range.start) as usize];
             let Ok(length @ 1..) = self.file.read_at(&mut bytes, range.start) else { return };

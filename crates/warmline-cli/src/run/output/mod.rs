@@ -27,19 +27,19 @@ pub(super) use reading::{Backlog, Output};
 pub(super) use relay::Relay;
 use rustix::fs::Stat;
 
-use self::destination::Destination;
+use self::destination::OutputTarget;
 use self::file::FollowedFile;
-use self::relay::{Messages, Route, Source};
+use self::relay::{Messages, RelayInput, RelayRoute};
 use self::stand_in::StandIn;
 
 /// A standard output stream, as its descriptor's number.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stream {
+pub(super) enum StandardStream {
     Out = 1,
     Err = 2,
 }
 
-impl Stream {
+impl StandardStream {
     fn fd(self) -> BorrowedFd<'static> {
         match self {
             Self::Out => rustix::stdio::stdout(),
@@ -78,28 +78,29 @@ impl From<Stat> for FileId {
 
 /// Where each standard stream leads, before the processes at its ends are forked.
 #[derive(Default)]
-pub(super) struct Routes {
-    sources: Vec<(Source, Arc<Destination>)>,
-    server_streams: Vec<(Stream, OwnedFd)>,
-    stderr: Option<Arc<Destination>>,
+pub(super) struct StreamRoutes {
+    sources: Vec<(RelayInput, Arc<OutputTarget>)>,
+    server_streams: Vec<(StandardStream, OwnedFd)>,
+    stderr: Option<Arc<OutputTarget>>,
     journal_stream: Option<FileId>,
 }
 
-impl Routes {
-    pub(super) fn open(streams: &[Stream]) -> io::Result<Self> {
+impl StreamRoutes {
+    pub(super) fn open(streams: &[StandardStream]) -> io::Result<Self> {
         let mut routes = Self::default();
         // Two stand-ins for one destination would change the order of what the server wrote.
-        let is_same = |a: &Stream, b: &Stream| FileId::of(a.fd()) == FileId::of(b.fd());
+        let is_same =
+            |a: &StandardStream, b: &StandardStream| FileId::of(a.fd()) == FileId::of(b.fd());
         for streams in streams.chunk_by(is_same) {
             routes.add(streams)?;
         }
         Ok(routes)
     }
 
-    fn add(&mut self, streams: &[Stream]) -> io::Result<()> {
+    fn add(&mut self, streams: &[StandardStream]) -> io::Result<()> {
         let Some(real) = streams.last().map(|stream| stream.fd()) else { return Ok(()) };
         let source = match FollowedFile::open(real) {
-            Some(file) => Source::File(file),
+            Some(file) => RelayInput::File(file),
             None => {
                 let (stand_in, writer) = StandIn::open(real)?;
                 for &stream in streams {
@@ -110,11 +111,11 @@ impl Routes {
                 if std::env::var("JOURNAL_STREAM").ok().map(FileId) == FileId::of(real) {
                     self.journal_stream = FileId::of(&writer);
                 }
-                Source::StandIn(stand_in)
+                RelayInput::StandIn(stand_in)
             }
         };
-        let destination = Arc::new(Destination::new(real, source.file())?);
-        if streams.contains(&Stream::Err) {
+        let destination = Arc::new(OutputTarget::new(real, source.file())?);
+        if streams.contains(&StandardStream::Err) {
             self.stderr = Some(destination.clone());
         }
         self.sources.push((source, destination));
@@ -122,7 +123,7 @@ impl Routes {
     }
 
     /// The stand-ins that the server is to write to. A stream with none is inherited.
-    pub(super) fn take_server_streams(&mut self) -> Vec<(Stream, OwnedFd)> {
+    pub(super) fn take_server_streams(&mut self) -> Vec<(StandardStream, OwnedFd)> {
         std::mem::take(&mut self.server_streams)
     }
 
@@ -133,10 +134,10 @@ impl Routes {
         for (source, destination) in self.sources {
             let (ours, channel) = UnixStream::pair()?;
             output.add_copy(ours);
-            relay.routes.push(Route { source, destination, channel });
+            relay.routes.push(RelayRoute { source, destination, channel });
         }
         if let Some(destination) = self.stderr {
-            let (stand_in, writer) = StandIn::open_for_messages(Stream::Err.fd())?;
+            let (stand_in, writer) = StandIn::open_for_messages(StandardStream::Err.fd())?;
             let (ours, channel) = UnixStream::pair()?;
             output.send_messages_to(writer, ours)?;
             relay.messages = Some(Messages { stand_in, destination, channel });

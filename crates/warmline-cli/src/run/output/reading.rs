@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 use warmline::__private::console;
 use warmline::__private::sync::lock;
 
-use super::Stream;
-use super::copy::Frame;
+use super::StandardStream;
+use super::copy::CopyMessage;
 use crate::run::process::Variables;
-use crate::run::reader::Reader;
+use crate::run::reader::OutputReader;
 use crate::supervisor::Supervisor;
 
 /// How long a probe's answer waits for the lines that came before it.
@@ -37,7 +37,7 @@ pub(in crate::run) struct Backlog(Vec<Arc<Channel>>);
 
 struct Channel {
     socket: UnixStream,
-    reader: Mutex<Option<Reader>>,
+    reader: Mutex<Option<OutputReader>>,
     marks_asked_for: AtomicU64,
     /// Once the channel has closed, every mark counts as seen.
     marks_seen: AtomicU64,
@@ -60,8 +60,8 @@ impl Output {
         writer: OwnedFd,
         socket: UnixStream,
     ) -> io::Result<()> {
-        self.real_stderr = Some(Stream::Err.fd().try_clone_to_owned()?);
-        Stream::Err.replace_with(writer);
+        self.real_stderr = Some(StandardStream::Err.fd().try_clone_to_owned()?);
+        StandardStream::Err.replace_with(writer);
         self.messages.0.push(Channel::new(socket));
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Output {
     pub(in crate::run) fn start(
         &self,
         supervisor: &Arc<Supervisor>,
-        reader: impl Fn() -> Option<Reader>,
+        reader: impl Fn() -> Option<OutputReader>,
     ) -> io::Result<()> {
         for channel in &self.server.0 {
             channel.read_on_a_thread(supervisor, reader())?;
@@ -97,9 +97,9 @@ impl Output {
         if let (Some(stderr), Some(channel)) = (&self.real_stderr, self.messages.0.first()) {
             // Replacing our stderr closes the stand-in. The relay then drains it, and closes the
             // channel.
-            Stream::Err.replace_with(stderr);
+            StandardStream::Err.replace_with(stderr);
             let _ = channel.socket.set_read_timeout(Some(PATIENCE));
-            let _ = Frame::read_from(&mut &channel.socket);
+            let _ = CopyMessage::read_from(&mut &channel.socket);
         }
     }
 
@@ -127,7 +127,7 @@ impl Drop for Output {
     /// Restores standard error, so that a later error, such as a failed fork of the relay, is seen.
     fn drop(&mut self) {
         if let Some(stderr) = &self.real_stderr {
-            Stream::Err.replace_with(stderr);
+            StandardStream::Err.replace_with(stderr);
         }
     }
 }
@@ -182,7 +182,7 @@ impl Channel {
     fn read_on_a_thread(
         self: &Arc<Self>,
         supervisor: &Arc<Supervisor>,
-        reader: Option<Reader>,
+        reader: Option<OutputReader>,
     ) -> io::Result<()> {
         *lock(&self.reader) = reader;
         let (channel, supervisor) = (self.clone(), supervisor.clone());
@@ -196,24 +196,24 @@ impl Channel {
     fn read(&self, supervisor: &Supervisor) {
         let mut input = BufReader::new(&self.socket);
         let mut is_after_a_gap = false;
-        while let Ok(frame) = Frame::read_from(&mut input) {
+        while let Ok(frame) = CopyMessage::read_from(&mut input) {
             match frame {
-                Frame::Bytes(bytes) if is_after_a_gap => {
+                CopyMessage::Bytes(bytes) if is_after_a_gap => {
                     // After a gap, the tail of a line could pass for a whole one.
                     if let Some(end) = memchr::memchr(b'\n', &bytes) {
                         is_after_a_gap = false;
                         self.give_to_reader(&bytes[end..]);
                     }
                 }
-                Frame::Bytes(bytes) => self.give_to_reader(&bytes),
-                Frame::Gap(bytes) => {
+                CopyMessage::Bytes(bytes) => self.give_to_reader(&bytes),
+                CopyMessage::Gap(bytes) => {
                     is_after_a_gap = true;
                     supervisor.output_unread(bytes);
                 }
-                Frame::WriteFailed(errno) => {
+                CopyMessage::WriteFailed(errno) => {
                     supervisor.output_lost(&io::Error::from_raw_os_error(errno));
                 }
-                Frame::Mark => _ = self.marks_seen.fetch_add(1, SeqCst),
+                CopyMessage::Mark => _ = self.marks_seen.fetch_add(1, SeqCst),
             }
             self.frames_seen.fetch_add(1, SeqCst);
         }

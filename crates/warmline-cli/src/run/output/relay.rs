@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::copy::{Frame, Sender};
-use super::destination::Destination;
+use super::copy::{CopyMessage, CopySender};
+use super::destination::OutputTarget;
 use super::file::FollowedFile;
 use super::stand_in::{self, PIPE_BYTES, StandIn};
 
@@ -24,17 +24,17 @@ const MAX_HELD_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(in crate::run) struct Relay {
-    pub(super) routes: Vec<Route>,
+    pub(super) routes: Vec<RelayRoute>,
     pub(super) messages: Option<Messages>,
 }
 
-pub(super) struct Route {
-    pub(super) source: Source,
-    pub(super) destination: Arc<Destination>,
+pub(super) struct RelayRoute {
+    pub(super) source: RelayInput,
+    pub(super) destination: Arc<OutputTarget>,
     pub(super) channel: UnixStream,
 }
 
-pub(super) enum Source {
+pub(super) enum RelayInput {
     StandIn(StandIn),
     File(FollowedFile),
 }
@@ -42,17 +42,17 @@ pub(super) enum Source {
 /// The standard error of `warmline run`. A request for a mark says that the server has ended.
 pub(super) struct Messages {
     pub(super) stand_in: StandIn,
-    pub(super) destination: Arc<Destination>,
+    pub(super) destination: Arc<OutputTarget>,
     pub(super) channel: UnixStream,
 }
 
 /// A real terminal and its stand-in. Both are held weakly, so that each closes with its thread.
-struct Terminal {
-    real: Weak<Destination>,
+struct TerminalPair {
+    real: Weak<OutputTarget>,
     stand_in: Weak<StandIn>,
 }
 
-impl Source {
+impl RelayInput {
     pub(super) fn file(&self) -> Option<&File> {
         match self {
             Self::StandIn(_) => None,
@@ -64,11 +64,11 @@ impl Source {
 impl Relay {
     pub(in crate::run) fn descriptors(&self) -> Vec<RawFd> {
         let mut all = Vec::new();
-        for Route { source, destination, channel } in &self.routes {
+        for RelayRoute { source, destination, channel } in &self.routes {
             all.extend(destination.descriptors().chain([channel.as_raw_fd()]));
             match source {
-                Source::StandIn(stand_in) => all.push(stand_in.as_fd().as_raw_fd()),
-                Source::File(file) => all.extend(file.descriptors()),
+                RelayInput::StandIn(stand_in) => all.push(stand_in.as_fd().as_raw_fd()),
+                RelayInput::File(file) => all.extend(file.descriptors()),
             }
         }
         if let Some(Messages { stand_in, channel, .. }) = &self.messages {
@@ -81,29 +81,30 @@ impl Relay {
     /// function that copies the terminals' sizes, and returns whether any had changed.
     pub(in crate::run) fn run(self, meanwhile: impl FnOnce(&dyn Fn() -> bool)) {
         let mut terminals = Vec::new();
-        let mut share = |stand_in, destination: &Arc<Destination>| {
+        let mut share = |stand_in, destination: &Arc<OutputTarget>| {
             let stand_in = Arc::new(stand_in);
             let (real, weak) = (Arc::downgrade(destination), Arc::downgrade(&stand_in));
-            terminals.push(Terminal { real, stand_in: weak });
+            terminals.push(TerminalPair { real, stand_in: weak });
             stand_in
         };
         let mut jobs: Vec<Box<dyn FnOnce() + Send>> = Vec::new();
-        for Route { source, destination, channel } in self.routes {
+        for RelayRoute { source, destination, channel } in self.routes {
             jobs.push(match source {
-                Source::File(file) => {
-                    Box::new(move || Sender::with(&channel, |copy| file.follow(&destination, copy)))
-                }
-                Source::StandIn(stand_in) => {
+                RelayInput::File(file) => Box::new(move || {
+                    CopySender::with(&channel, |copy| file.follow(&destination, copy))
+                }),
+                RelayInput::StandIn(stand_in) => {
                     let stand_in = share(stand_in, &destination);
                     Box::new(move || {
-                        Sender::with(&channel, |copy| pump(stand_in, destination, copy))
+                        CopySender::with(&channel, |copy| pump(stand_in, destination, copy))
                     })
                 }
             });
         }
         if let Some(Messages { stand_in, destination, channel }) = self.messages {
             let stand_in = share(stand_in, &destination);
-            let job = move || Sender::with(&channel, |marks| say(&stand_in, &destination, marks));
+            let job =
+                move || CopySender::with(&channel, |marks| say(&stand_in, &destination, marks));
             jobs.push(Box::new(job));
         }
         std::thread::scope(|scope| {
@@ -115,7 +116,7 @@ impl Relay {
     }
 }
 
-impl Terminal {
+impl TerminalPair {
     fn resize(&self) -> bool {
         let (Some(real), Some(stand_in)) = (self.real.upgrade(), self.stand_in.upgrade()) else {
             return false;
@@ -126,10 +127,10 @@ impl Terminal {
 
 /// Passes the server's bytes on until either end closes, and then closes the other, as a direct
 /// pipe would.
-fn pump(stand_in: Arc<StandIn>, destination: Arc<Destination>, copy: &Sender<'_>) {
+fn pump(stand_in: Arc<StandIn>, destination: Arc<OutputTarget>, copy: &CopySender<'_>) {
     // One read empties a pipe, so it ends where a write did.
     let mut buffer = vec![0; PIPE_BYTES];
-    let mut pace = Pace { capacity: stand_in.capacity, last_read_at: Instant::now() };
+    let mut pace = ReadRate { capacity: stand_in.capacity, last_read_at: Instant::now() };
     loop {
         let marks = copy.marks_asked_for();
         let mut passed = 0;
@@ -144,7 +145,7 @@ fn pump(stand_in: Arc<StandIn>, destination: Arc<Destination>, copy: &Sender<'_>
             match destination.pass_on(bytes) {
                 Ok(()) => {}
                 Err(Errno::PIPE | Errno::CONNRESET | Errno::IO) => return,
-                Err(error) => copy.send(Frame::WriteFailed(error.raw_os_error())),
+                Err(error) => copy.send(CopyMessage::WriteFailed(error.raw_os_error())),
             }
         }
         copy.send_marks(marks);
@@ -163,12 +164,12 @@ fn has_hung_up(destination: impl AsFd) -> bool {
     events[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
 }
 
-struct Pace {
+struct ReadRate {
     capacity: usize,
     last_read_at: Instant,
 }
 
-impl Pace {
+impl ReadRate {
     /// In a flood, sleeps for as long as the server takes to fill a quarter of the stand-in.
     fn rest_after(&mut self, bytes: usize) {
         let took = std::mem::replace(&mut self.last_read_at, Instant::now()).elapsed();
@@ -182,7 +183,7 @@ impl Pace {
     }
 }
 
-fn say(stand_in: &StandIn, destination: &Destination, copy: &Sender<'_>) {
+fn say(stand_in: &StandIn, destination: &OutputTarget, copy: &CopySender<'_>) {
     let mut buffer = vec![0; 64 << 10];
     let mut held = 0;
     loop {

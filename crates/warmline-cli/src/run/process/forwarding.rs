@@ -13,7 +13,7 @@ use rustix::termios::tcgetpgrp;
 use super::exit::Exit;
 use super::helper::Helper;
 use super::service_manager;
-use super::sys::{self, Arrival};
+use super::sys::{self, ReceivedSignal};
 
 /// SIGHUP is not among these, because many servers take it for "reload".
 const TO_END: [i32; 3] = [SIGTERM, SIGINT, SIGQUIT];
@@ -28,21 +28,21 @@ pub(in crate::run) struct Forwarder {
     server: Pid,
     relay: Helper,
     witness: Helper,
-    state: State,
+    state: ServerState,
     /// The last signal that would suspend the job, until a SIGCONT.
     asked_to_suspend_by: Option<i32>,
     told_to_end_by: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum State {
+enum ServerState {
     Running,
     SuspendedBy(i32),
     Ended(WaitStatus),
 }
 
 /// Whom a signal was sent to.
-enum Audience {
+enum SignalTarget {
     Us,
     /// Our process group.
     Group,
@@ -52,7 +52,7 @@ enum Audience {
 
 impl Forwarder {
     pub(super) fn new(server: Pid, relay: Helper, witness: Helper) -> Self {
-        let state = State::Running;
+        let state = ServerState::Running;
         Self { server, relay, witness, state, asked_to_suspend_by: None, told_to_end_by: None }
     }
 
@@ -70,9 +70,9 @@ impl Forwarder {
                 _ => self.forward(arrival),
             }
             match self.state {
-                State::Running => {}
-                State::SuspendedBy(signal) => self.follow_suspension(signal),
-                State::Ended(status) => {
+                ServerState::Running => {}
+                ServerState::SuspendedBy(signal) => self.follow_suspension(signal),
+                ServerState::Ended(status) => {
                     // The server can die of a signal to the group before we hear of it.
                     if let Some(signal) = take_signal_to_end() {
                         self.told_to_end_by = Some(signal);
@@ -99,7 +99,7 @@ impl Forwarder {
         take_signal_to_end().is_some()
     }
 
-    fn forward(&mut self, Arrival { signal, sender }: Arrival) {
+    fn forward(&mut self, ReceivedSignal { signal, sender }: ReceivedSignal) {
         if TO_SUSPEND.contains(&signal) {
             self.asked_to_suspend_by = Some(signal);
         } else if signal == SIGCONT {
@@ -109,33 +109,33 @@ impl Forwarder {
         match self.audience(signal) {
             // The server may have asked for its size before the stand-in had it.
             _ if was_resized && signal == SIGWINCH => sys::send(signal, self.server),
-            Audience::Service => {}
-            Audience::Group if getpgid(Some(self.server)) == Ok(getpgrp()) => {}
+            SignalTarget::Service => {}
+            SignalTarget::Group if getpgid(Some(self.server)) == Ok(getpgrp()) => {}
             // The server has left our group. Without us it would have led that group, and got the
             // signal.
-            Audience::Group => sys::send_with_its_group(signal, self.server),
+            SignalTarget::Group => sys::send_with_its_group(signal, self.server),
             // Some servers signal their parent when they are ready.
-            Audience::Us if sender == Some(self.server) && !TO_END.contains(&signal) => {
+            SignalTarget::Us if sender == Some(self.server) && !TO_END.contains(&signal) => {
                 sys::send(signal, getppid().unwrap_or(self.server));
             }
-            Audience::Us => sys::send(signal, self.server),
+            SignalTarget::Us => sys::send(signal, self.server),
         }
     }
 
     /// A signal to our group looks like one to us alone, but the witness gets it too.
-    fn audience(&mut self, signal: i32) -> Audience {
+    fn audience(&mut self, signal: i32) -> SignalTarget {
         let is_a_service = service_manager::is_parent_systemd();
         if is_a_service {
             std::thread::sleep(SYSTEMD_LAG);
         }
         if !self.witness.was_sent(signal) {
-            return Audience::Us;
+            return SignalTarget::Us;
         }
         match self.relay.was_sent(signal) {
-            false => Audience::Group,
-            true if is_a_service => Audience::Service,
+            false => SignalTarget::Group,
+            true if is_a_service => SignalTarget::Service,
             // The signal was sent by name, as with `kill $(pidof warmline)`.
-            true => Audience::Us,
+            true => SignalTarget::Us,
         }
     }
 
@@ -152,12 +152,12 @@ impl Forwarder {
 
     fn note(&mut self, status: WaitStatus) {
         self.state = if let Some(signal) = status.stopping_signal() {
-            State::SuspendedBy(signal)
+            ServerState::SuspendedBy(signal)
         } else if status.continued() {
-            State::Running
+            ServerState::Running
         } else {
             self.relay.server_ended();
-            State::Ended(status)
+            ServerState::Ended(status)
         };
     }
 
@@ -173,7 +173,7 @@ impl Forwarder {
             && let Ok(signal) = Signal::try_from(suspended_by)
         {
             self.asked_to_suspend_by = None;
-            self.state = State::Running;
+            self.state = ServerState::Running;
             let only = SigSet::from(signal);
             let _ = (raise(signal), only.thread_unblock(), only.thread_block());
         }

@@ -9,7 +9,7 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use rustix::stdio::{dup2_stdin, dup2_stdout, stdin, stdout};
 
 use super::sys::{self, BeforeMain, Forked, InheritedFd};
-use crate::run::output::{FileId, Stream};
+use crate::run::output::{FileId, StandardStream};
 
 #[derive(Debug)]
 pub(super) struct Inherited {
@@ -30,9 +30,9 @@ impl Inherited {
         Ok(Self { before_main: sys::before_main(), mask, ignores_sigchld, descriptors })
     }
 
-    pub(super) fn open_outputs(&self) -> Vec<Stream> {
-        let is_open = |stream: &Stream| !self.before_main.is_closed[*stream as usize];
-        [Stream::Out, Stream::Err].into_iter().filter(is_open).collect()
+    pub(super) fn open_outputs(&self) -> Vec<StandardStream> {
+        let is_open = |stream: &StandardStream| !self.before_main.is_closed[*stream as usize];
+        [StandardStream::Out, StandardStream::Err].into_iter().filter(is_open).collect()
     }
 
     /// Puts the inherited state back, in the server's process.

@@ -16,7 +16,7 @@ use super::inherited::Inherited;
 use super::service_manager::{self, NotifyProxy};
 use super::sys::{self, Forked};
 use super::variables::Variables;
-use crate::run::output::Stream;
+use crate::run::output::StandardStream;
 
 /// The forked process, waiting to run the command. Dropping this ends it with no command run.
 pub(in crate::run) struct Launch {
@@ -34,7 +34,7 @@ impl Launch {
     pub(super) fn fork(
         command: &[OsString],
         inherited: Inherited,
-        streams: Vec<(Stream, OwnedFd)>,
+        streams: Vec<(StandardStream, OwnedFd)>,
     ) -> io::Result<Self> {
         let words = command.iter().map(|word| CString::new(word.as_bytes()));
         let words: Vec<_> = words.collect::<Result<_, _>>()?;
@@ -48,10 +48,10 @@ impl Launch {
             become_the_server(&process, &words, theirs)
         })?;
         // What is written to `/proc/1/fd/1` is the server's output, and is read as that.
-        if let Some((Stream::Out, stand_in)) = streams.first()
+        if let Some((StandardStream::Out, stand_in)) = streams.first()
             && rustix::process::getpid().is_init()
         {
-            Stream::Out.replace_with(stand_in);
+            StandardStream::Out.replace_with(stand_in);
         }
         Ok(Self { server, channel, inherited })
     }

@@ -27,7 +27,7 @@ pub(super) use variables::Variables;
 
 use self::helper::Helper;
 use self::inherited::Inherited;
-use super::output::{Output, Routes};
+use super::output::{Output, StreamRoutes};
 
 pub(super) struct Processes {
     pub(super) launch: Launch,
@@ -40,7 +40,7 @@ pub(super) struct Processes {
 /// Call it before any thread is started. From here on, every signal waits for the [`Forwarder`].
 pub(super) fn fork_all(command: &[OsString]) -> io::Result<Processes> {
     let inherited = Inherited::take_over()?;
-    let mut routes = Routes::open(&inherited.open_outputs())?;
+    let mut routes = StreamRoutes::open(&inherited.open_outputs())?;
     let launch = Launch::fork(command, inherited, routes.take_server_streams())?;
     let server = launch.server();
     let (relay, output) = routes.connect()?;

@@ -150,7 +150,7 @@ pub(super) fn send_with_its_group(signal: i32, process: Pid) {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Arrival {
+pub(super) struct ReceivedSignal {
     pub(super) signal: i32,
     /// The process that sent it, where that is known.
     pub(super) sender: Option<Pid>,
@@ -158,20 +158,20 @@ pub(super) struct Arrival {
 
 /// Waits for any signal. All are blocked.
 #[cfg(target_os = "linux")]
-pub(super) fn next_signal() -> Arrival {
+pub(super) fn next_signal() -> ReceivedSignal {
     let mut details = MaybeUninit::<libc::siginfo_t>::zeroed();
     // SAFETY: both point to valid values, and zeroes are valid details. `kill` fills the pid in.
     unsafe {
         while libc::sigwaitinfo(SigSet::all().as_ref(), details.as_mut_ptr()) == -1 {}
         let details = details.assume_init();
         let sender = (details.si_code == libc::SI_USER).then(|| details.si_pid());
-        Arrival { signal: details.si_signo, sender: sender.and_then(Pid::from_raw) }
+        ReceivedSignal { signal: details.si_signo, sender: sender.and_then(Pid::from_raw) }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn next_signal() -> Arrival {
-    Arrival { signal: wait_for(SigSet::all().as_ref()), sender: None }
+pub(super) fn next_signal() -> ReceivedSignal {
+    ReceivedSignal { signal: wait_for(SigSet::all().as_ref()), sender: None }
 }
 
 pub(super) fn is_pending(signal: i32) -> bool {

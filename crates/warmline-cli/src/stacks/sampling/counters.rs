@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use procfs::process::Process;
 
 use super::sockets;
-use crate::stacks::stall::Work;
+use crate::stacks::stall::WorkDone;
 
 /// A process's CPU time in nanoseconds, where `/proc` has only hundredths of a second.
 pub(super) fn cpu_time(pid: i32) -> Option<Duration> {
@@ -35,15 +35,15 @@ struct Totals {
 
 impl Counters {
     /// What these processes have done since the last call.
-    pub(in crate::stacks) fn work_of(&mut self, pids: &[i32], tree: &[i32]) -> Work {
-        let mut work = Work::default();
+    pub(in crate::stacks) fn work_of(&mut self, pids: &[i32], tree: &[i32]) -> WorkDone {
+        let mut work = WorkDone::default();
         let mut earlier = std::mem::take(&mut self.totals);
         for &pid in pids {
             let Some(cpu) = cpu_time(pid) else { continue };
             let totals = match earlier.remove(&pid) {
                 Some(before) if before.cpu == cpu => before,
                 Some(before) => read(pid, cpu, &before, tree, &mut work),
-                None => read(pid, cpu, &Totals::default(), tree, &mut Work::default()),
+                None => read(pid, cpu, &Totals::default(), tree, &mut WorkDone::default()),
             };
             self.totals.insert(pid, totals);
         }
@@ -60,7 +60,7 @@ impl Counters {
 }
 
 /// Adds what is new since `before` to `work`.
-fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut Work) -> Totals {
+fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkDone) -> Totals {
     let mut totals = Totals { cpu, ..Totals::default() };
     if let Ok(process) = Process::new(pid) {
         // `wchar` is left out, as it would count the process's log.

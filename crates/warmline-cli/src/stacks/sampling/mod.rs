@@ -13,13 +13,13 @@ use std::time::Duration;
 pub(super) use counters::Counters;
 pub(super) use holders::explain_wait;
 
-use self::process::Watched;
+use self::process::SampledProcess;
 use self::python::Interpreters;
-use super::sample::{ProcessSample, Role, Wait, below};
+use super::sample::{ProcessSample, Wait, WaitRole, below};
 
 #[derive(Default)]
 pub(super) struct Tree {
-    processes: HashMap<i32, Watched>,
+    processes: HashMap<i32, SampledProcess>,
     /// Each after its parent.
     pids: Vec<i32>,
     /// The kernel's newest process or thread, when `pids` was listed.
@@ -33,7 +33,7 @@ impl Tree {
         self.list();
         let mut samples = Vec::new();
         for &pid in &self.pids {
-            let watched = self.processes.entry(pid).or_insert_with(|| Watched::new(pid));
+            let watched = self.processes.entry(pid).or_insert_with(|| SampledProcess::new(pid));
             samples.extend(watched.sample(&mut self.interpreters, &self.pids).cloned());
         }
         name_tools(&mut samples);
@@ -60,7 +60,7 @@ impl Tree {
 fn name_tools(samples: &mut [ProcessSample]) {
     for place in 0..samples.len() {
         let process = &samples[place];
-        if !process.is_python || process.main().role() > Role::Waiting {
+        if !process.is_python || process.main().role() > WaitRole::Waiting {
             continue;
         }
         let children = below(samples, process.pid);
@@ -72,7 +72,7 @@ fn name_tools(samples: &mut [ProcessSample]) {
         };
         // Any other wait is for the child only if that is computing.
         let is_for_a_child = matches!(process.main().wait, Wait::Child | Wait::Pipe { .. });
-        let least = if is_for_a_child { Role::Outside } else { Role::Working };
+        let least = if is_for_a_child { WaitRole::Outside } else { WaitRole::Working };
         let at_work = children.iter().filter(|child| child.main().role() >= least);
         if let Some(tool) = at_work.rev().find(is_native) {
             samples[place].threads[0].wait = Wait::Tool(tool.title.clone());

@@ -9,10 +9,10 @@ use procfs::process::{MMapPath, Process, StatFlags};
 use warmline::__private::timeline::{MAX_TEXT_BYTES, kept};
 
 use super::counters::cpu_time;
-use super::python::{Interpreters, Reader, Thread};
+use super::python::{Interpreters, PythonThread, StackReader};
 use super::waits::Waits;
-use crate::stacks::code::{Kind, Stack};
-use crate::stacks::sample::{ProcessSample, Role, ThreadSample, Wait};
+use crate::stacks::code::{FunctionKind, Stack};
+use crate::stacks::sample::{ProcessSample, ThreadSample, Wait, WaitRole};
 
 /// How often a title is read again, and a native process is searched for an interpreter at first.
 const REFRESH: Duration = Duration::from_secs(1);
@@ -27,11 +27,11 @@ const EXIT: &str = "leave Python";
 static OUR_PROGRAM: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::fs::read_link("/proc/self/exe").ok());
 
-pub(super) struct Watched {
+pub(super) struct SampledProcess {
     pid: i32,
     first_seen: Instant,
-    identity: Option<Identity>,
-    reader: Reader,
+    identity: Option<ProcessIdentity>,
+    reader: StackReader,
     has_had_frames: bool,
     waits: Waits,
     /// The process's CPU time just before the last whole sample, and when that was.
@@ -41,7 +41,7 @@ pub(super) struct Watched {
     latest: Option<ProcessSample>,
 }
 
-struct Identity {
+struct ProcessIdentity {
     program: Option<PathBuf>,
     parent: i32,
     title: Arc<str>,
@@ -52,13 +52,13 @@ struct Identity {
     search_at: Instant,
 }
 
-impl Watched {
+impl SampledProcess {
     pub(super) fn new(pid: i32) -> Self {
         Self {
             pid,
             first_seen: Instant::now(),
             identity: None,
-            reader: Reader::default(),
+            reader: StackReader::default(),
             has_had_frames: false,
             waits: Waits::new(pid),
             cpu: None,
@@ -76,7 +76,7 @@ impl Watched {
         let cpu = cpu_time(self.pid)?;
         if self.cpu.is_some_and(|(before, _)| before == cpu) {
             for thread in self.latest.iter_mut().flat_map(|latest| &mut latest.threads) {
-                thread.was_active = thread.role() > Role::Waiting;
+                thread.was_active = thread.role() > WaitRole::Waiting;
             }
         } else if self.read(cpu, shared, tree).is_none() {
             (self.latest, self.cpu) = (None, Some((cpu, Instant::now())));
@@ -88,7 +88,7 @@ impl Watched {
     fn read(&mut self, cpu: Duration, shared: &mut Interpreters, tree: &[i32]) -> Option<()> {
         let now = Instant::now();
         self.identify(now)?;
-        let Identity { parent, title, is_python, is_a_fork, .. } = self.identity.as_ref()?;
+        let ProcessIdentity { parent, title, is_python, is_a_fork, .. } = self.identity.as_ref()?;
         let mut sample = ProcessSample {
             pid: self.pid,
             parent: *parent,
@@ -134,11 +134,12 @@ impl Watched {
         }
         let known = self.identity.take().filter(|known| known.program == program);
         if known.is_none() {
-            (self.reader, self.waits) = (Reader::default(), Waits::new(self.pid));
+            (self.reader, self.waits) = (StackReader::default(), Waits::new(self.pid));
         }
         // A fork is soon replaced by another program, or takes a title.
-        let is_fresh =
-            |known: &Identity| now < known.read_at + REFRESH.min(known.read_at - self.first_seen);
+        let is_fresh = |known: &ProcessIdentity| {
+            now < known.read_at + REFRESH.min(known.read_at - self.first_seen)
+        };
         if known.as_ref().is_some_and(is_fresh) {
             self.identity = known;
             return Some(());
@@ -156,7 +157,7 @@ impl Watched {
         }
         let title = is_python.then(|| crate::python::title_of(self.pid.unsigned_abs()));
         let title = title.flatten().unwrap_or_else(|| stat.comm.clone());
-        self.identity = Some(Identity {
+        self.identity = Some(ProcessIdentity {
             program,
             parent: stat.ppid,
             title: kept(&title, MAX_TEXT_BYTES).into(),
@@ -170,7 +171,7 @@ impl Watched {
 
     fn python_threads(
         &mut self,
-        mut threads: Vec<Thread>,
+        mut threads: Vec<PythonThread>,
         is_busy: bool,
         tree: &[i32],
     ) -> Vec<ThreadSample> {
@@ -179,7 +180,7 @@ impl Watched {
         // Freeing a large library's objects takes seconds, after the last frame has gone.
         if main.stack != Stack::default() {
             self.has_had_frames |=
-                main.stack.own.iter().any(|site| site.function.kind != Kind::Import);
+                main.stack.own.iter().any(|site| site.function.kind != FunctionKind::Import);
         } else if self.has_had_frames && self.is_an_interpreter() {
             main.stack = Stack::of_process(EXIT);
         }
@@ -223,7 +224,7 @@ impl Watched {
     fn python_wait(
         &mut self,
         id: i32,
-        thread: &Thread,
+        thread: &PythonThread,
         may_lack_the_gil: bool,
         tree: &[i32],
     ) -> Wait {
@@ -240,11 +241,11 @@ impl Watched {
     /// Of the main thread's wait and the others', the one that says most.
     fn strongest_wait(&mut self, tree: &[i32]) -> Wait {
         let main = self.waits.of_thread(self.pid, tree);
-        if main.role() >= Role::Outside {
+        if main.role() >= WaitRole::Outside {
             return main;
         }
         let other = self.strongest_of_others(tree);
-        if other.role() >= Role::Outside { other } else { main }
+        if other.role() >= WaitRole::Outside { other } else { main }
     }
 
     fn strongest_of_others(&mut self, tree: &[i32]) -> Wait {
@@ -272,7 +273,7 @@ impl Watched {
     ) -> ThreadSample {
         let has_woken = wait == Wait::Sleep && native_id.is_none_or(|id| self.has_had_a_turn(id));
         let before = self.last(id);
-        let was_active = before.is_some_and(|before| before.role() > Role::Waiting);
+        let was_active = before.is_some_and(|before| before.role() > WaitRole::Waiting);
         match before.filter(|before| *before.stack == stack) {
             Some(before) => {
                 let wakes = before.wakes + u32::from(has_woken && before.wait == Wait::Sleep);

@@ -26,7 +26,7 @@ pub(super) struct Interpreters {
 }
 
 #[derive(Default)]
-pub(super) struct Reader {
+pub(super) struct StackReader {
     spy: Option<PythonSpy>,
     /// Failed reads since the last stack that was read.
     failures: u32,
@@ -34,7 +34,7 @@ pub(super) struct Reader {
     samples_to_skip: u32,
 }
 
-pub(super) struct Thread {
+pub(super) struct PythonThread {
     pub(super) python_id: u64,
     /// Known from Python 3.11.
     pub(super) native_id: Option<i32>,
@@ -42,13 +42,17 @@ pub(super) struct Thread {
     pub(super) stack: Stack,
 }
 
-impl Reader {
+impl StackReader {
     pub(super) fn has_given_up(&self) -> bool {
         self.spy.is_none() && self.attempts >= ATTEMPTS
     }
 
     /// The threads, oldest first.
-    pub(super) fn read(&mut self, pid: i32, shared: &mut Interpreters) -> Option<Vec<Thread>> {
+    pub(super) fn read(
+        &mut self,
+        pid: i32,
+        shared: &mut Interpreters,
+    ) -> Option<Vec<PythonThread>> {
         if self.spy.is_none() {
             self.attach(pid, shared);
         }
@@ -101,13 +105,13 @@ impl Reader {
     }
 }
 
-fn thread(trace: &StackTrace, functions: &mut Functions) -> Thread {
+fn thread(trace: &StackTrace, functions: &mut Functions) -> PythonThread {
     let frames = trace.frames.iter().rev().map(|frame| RawFrame {
         name: &frame.name,
         file: &frame.filename,
         line: frame.line.try_into().unwrap_or(0),
     });
-    Thread {
+    PythonThread {
         python_id: trace.thread_id,
         native_id: trace.os_thread_id.and_then(|id| id.try_into().ok()),
         has_the_gil: trace.owns_gil,

@@ -8,7 +8,7 @@ use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, 
 
 use crate::stacks::sample::Wait;
 
-pub(super) struct Connection {
+pub(super) struct TcpConnection {
     pub(super) inode: u64,
     pub(super) is_within_the_tree: bool,
     pub(super) received: u64,
@@ -75,7 +75,7 @@ pub(super) fn wait_on(pid: i32, inode: u64, tree: &[i32]) -> Wait {
 }
 
 /// The connections that this process has made.
-pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<Connection> {
+pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<TcpConnection> {
     let inodes = inodes(pid);
     if inodes.is_empty() {
         return Vec::new();
@@ -85,7 +85,7 @@ pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<Connection> {
         table.0.iter().filter(|entry| inodes.contains(&entry.inode) && !table.is_inbound(entry));
     made.filter_map(|entry| {
         let (inode, is_within_the_tree) = (entry.inode, table.is_within(entry, tree));
-        Some(Connection { inode, is_within_the_tree, received: received(entry)? })
+        Some(TcpConnection { inode, is_within_the_tree, received: received(entry)? })
     })
     .collect()
 }

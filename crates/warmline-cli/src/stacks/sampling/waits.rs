@@ -10,7 +10,7 @@ use procfs::process::{FDTarget, Process};
 use warmline::__private::timeline::{MAX_TEXT_BYTES, kept};
 
 use super::sockets;
-use crate::stacks::sample::{Role, Wait};
+use crate::stacks::sample::{Wait, WaitRole};
 
 /// How many of the descriptors that one call waits for are looked at.
 const MAX_DESCRIPTORS: usize = 16;
@@ -24,7 +24,7 @@ pub(super) struct Waits {
     sockets: HashMap<u64, Wait>,
 }
 
-enum Call {
+enum SystemCall {
     /// A call that waits on the descriptor in the argument with this index.
     OnDescriptor(usize),
     OnPath(usize),
@@ -38,39 +38,45 @@ enum Call {
     Other,
 }
 
-fn call(number: libc::c_long) -> Call {
+fn call(number: libc::c_long) -> SystemCall {
     match number {
         libc::SYS_read | libc::SYS_pread64 | libc::SYS_readv | libc::SYS_preadv => {
-            Call::OnDescriptor(0)
+            SystemCall::OnDescriptor(0)
         }
         libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_writev | libc::SYS_fsync => {
-            Call::OnDescriptor(0)
+            SystemCall::OnDescriptor(0)
         }
         libc::SYS_recvfrom | libc::SYS_recvmsg | libc::SYS_sendto | libc::SYS_sendmsg => {
-            Call::OnDescriptor(0)
+            SystemCall::OnDescriptor(0)
         }
-        libc::SYS_connect | libc::SYS_accept | libc::SYS_accept4 => Call::OnDescriptor(0),
-        libc::SYS_getdents64 | libc::SYS_fstat | libc::SYS_copy_file_range => Call::OnDescriptor(0),
-        libc::SYS_mmap => Call::OnDescriptor(4),
+        libc::SYS_connect | libc::SYS_accept | libc::SYS_accept4 => SystemCall::OnDescriptor(0),
+        libc::SYS_getdents64 | libc::SYS_fstat | libc::SYS_copy_file_range => {
+            SystemCall::OnDescriptor(0)
+        }
+        libc::SYS_mmap => SystemCall::OnDescriptor(4),
         libc::SYS_openat | libc::SYS_newfstatat | libc::SYS_statx | libc::SYS_faccessat => {
-            Call::OnPath(1)
+            SystemCall::OnPath(1)
         }
-        libc::SYS_flock | libc::SYS_fcntl => Call::LockFile,
-        libc::SYS_ppoll => Call::Poll,
-        libc::SYS_pselect6 => Call::Select,
-        libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => Call::Epoll,
-        libc::SYS_futex => Call::Futex,
-        libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_restart_syscall => Call::Sleep,
-        libc::SYS_wait4 | libc::SYS_waitid => Call::WaitForChild,
+        libc::SYS_flock | libc::SYS_fcntl => SystemCall::LockFile,
+        libc::SYS_ppoll => SystemCall::Poll,
+        libc::SYS_pselect6 => SystemCall::Select,
+        libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => SystemCall::Epoll,
+        libc::SYS_futex => SystemCall::Futex,
+        libc::SYS_nanosleep | libc::SYS_clock_nanosleep | libc::SYS_restart_syscall => {
+            SystemCall::Sleep
+        }
+        libc::SYS_wait4 | libc::SYS_waitid => SystemCall::WaitForChild,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_open | libc::SYS_stat | libc::SYS_lstat | libc::SYS_access => Call::OnPath(0),
+        libc::SYS_open | libc::SYS_stat | libc::SYS_lstat | libc::SYS_access => {
+            SystemCall::OnPath(0)
+        }
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_poll => Call::Poll,
+        libc::SYS_poll => SystemCall::Poll,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_select => Call::Select,
+        libc::SYS_select => SystemCall::Select,
         #[cfg(target_arch = "x86_64")]
-        libc::SYS_epoll_wait => Call::Epoll,
-        _ => Call::Other,
+        libc::SYS_epoll_wait => SystemCall::Epoll,
+        _ => SystemCall::Other,
     }
 }
 
@@ -95,33 +101,33 @@ impl Waits {
         wait.unwrap_or_else(|| self.by_state(thread, number == Some(-1)))
     }
 
-    fn in_call(&mut self, call: Call, arguments: &[u64], tree: &[i32]) -> Option<Wait> {
+    fn in_call(&mut self, call: SystemCall, arguments: &[u64], tree: &[i32]) -> Option<Wait> {
         match call {
-            Call::OnDescriptor(place) => self.on_descriptor(arguments[place] as i32, tree),
-            Call::OnPath(place) => self.path_at(arguments[place]).map(Wait::File),
-            Call::LockFile => match self.on_descriptor(arguments[0] as i32, tree)? {
+            SystemCall::OnDescriptor(place) => self.on_descriptor(arguments[place] as i32, tree),
+            SystemCall::OnPath(place) => self.path_at(arguments[place]).map(Wait::File),
+            SystemCall::LockFile => match self.on_descriptor(arguments[0] as i32, tree)? {
                 Wait::File(path) => Some(Wait::FileLock(path)),
                 _ => None,
             },
-            Call::Poll => {
+            SystemCall::Poll => {
                 let count = (arguments[1] as usize).min(MAX_DESCRIPTORS);
                 let entries = self.memory(arguments[0], count * size_of::<libc::pollfd>())?;
                 let descriptors = entries.chunks(size_of::<libc::pollfd>());
                 let descriptors = descriptors.filter_map(|entry| entry.first_chunk().copied());
                 Some(self.on_any(descriptors.map(i32::from_ne_bytes).collect(), tree))
             }
-            Call::Select => {
+            SystemCall::Select => {
                 let count = (arguments[0] as i32).clamp(0, 1024) as usize;
                 let bits = self.memory(arguments[1], count.div_ceil(8))?;
                 let is_set = |&fd: &usize| bits[fd / 8] & (1 << (fd % 8)) != 0;
                 let descriptors = (0..count).filter(is_set).take(MAX_DESCRIPTORS);
                 Some(self.on_any(descriptors.map(|fd| fd as i32).collect(), tree))
             }
-            Call::Epoll => Some(self.in_event_loop(arguments[0] as i32, tree)),
-            Call::Futex => Some(Wait::Lock { is_timed: arguments[3] != 0 }),
-            Call::Sleep => Some(Wait::Sleep),
-            Call::WaitForChild => Some(Wait::Child),
-            Call::Other => None,
+            SystemCall::Epoll => Some(self.in_event_loop(arguments[0] as i32, tree)),
+            SystemCall::Futex => Some(Wait::Lock { is_timed: arguments[3] != 0 }),
+            SystemCall::Sleep => Some(Wait::Sleep),
+            SystemCall::WaitForChild => Some(Wait::Child),
+            SystemCall::Other => None,
         }
     }
 
@@ -164,7 +170,7 @@ impl Waits {
         }
         let waits = descriptors.into_iter().filter_map(|fd| self.on_descriptor(fd, tree));
         // A server's loop has its listening socket among them.
-        let strongest = waits.max_by_key(|wait| (wait.role() == Role::Idle, wait.role()));
+        let strongest = waits.max_by_key(|wait| (wait.role() == WaitRole::Idle, wait.role()));
         strongest.unwrap_or(Wait::Unknown)
     }
 

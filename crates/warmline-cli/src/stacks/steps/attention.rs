@@ -9,8 +9,8 @@ use warmline::__private::timeline::Intervals;
 
 use super::free_time::FreeTime;
 use crate::stacks::code::Stack;
-use crate::stacks::record::{Record, Track, TrackId};
-use crate::stacks::sample::{POLLING_WAKES, Role, Wait};
+use crate::stacks::record::{SampleHistory, Track, TrackId};
+use crate::stacks::sample::{POLLING_WAKES, Wait, WaitRole};
 
 /// A shorter wait in the middle of work is part of that work.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -20,7 +20,7 @@ const SHORTEST_WORK: Duration = Duration::from_millis(200);
 const SHORTEST_PROGRAM: Duration = Duration::from_millis(1500);
 
 /// A thread's samples within one load, in time since the load's start.
-pub(super) struct Thread<'a> {
+pub(super) struct ThreadSamples<'a> {
     pub(super) id: TrackId,
     pub(super) track: &'a Track,
     /// The parent of the thread's process, that one's parent, and so on.
@@ -35,7 +35,7 @@ pub(super) struct Sample<'a> {
     pub(super) taken: RangeInclusive<Duration>,
     pub(super) stack: &'a Stack,
     pub(super) wait: &'a Wait,
-    role: Role,
+    role: WaitRole,
 }
 
 impl Sample<'_> {
@@ -45,10 +45,10 @@ impl Sample<'_> {
 }
 
 pub(super) fn threads<'a>(
-    record: &'a Record,
+    record: &'a SampleHistory,
     during: &Range<Instant>,
     is_ready: bool,
-) -> Vec<Thread<'a>> {
+) -> Vec<ThreadSamples<'a>> {
     let total = during.end - during.start;
     let mut threads = Vec::new();
     for (&id, track) in &record.tracks {
@@ -57,14 +57,20 @@ pub(super) fn threads<'a>(
         let ancestors = std::iter::successors(Some(track.parent), parent).take(32).collect();
         let samples = samples(track, during);
         if !samples.is_empty() {
-            threads.push(Thread { id, track, ancestors, samples, counted: Intervals::default() });
+            threads.push(ThreadSamples {
+                id,
+                track,
+                ancestors,
+                samples,
+                counted: Intervals::default(),
+            });
         }
     }
 
     // A tool's time is named by the Python function that waits for it.
     let pythons = Vec::from_iter(threads.iter().filter(|t| t.track.is_python).map(|t| t.id.pid));
     threads.retain(|t| t.track.is_python || !t.ancestors.iter().any(|pid| pythons.contains(pid)));
-    let is_joining = |t: &&Thread<'_>| {
+    let is_joining = |t: &&ThreadSamples<'_>| {
         t.id.thread.is_none() && t.samples.last().is_some_and(|last| last.stack.awaits_a_thread())
     };
     let joining = Vec::from_iter(threads.iter().filter(is_joining).map(|t| t.id.pid));
@@ -73,7 +79,7 @@ pub(super) fn threads<'a>(
     let last_to_begin_work = Vec::from_iter(last_to_begin_work);
     let mains = HashMap::from_iter(threads.iter().filter(|thread| thread.id.thread.is_none()).map(
         |main| {
-            let waits = main.samples.iter().filter(|sample| sample.role <= Role::Waiting);
+            let waits = main.samples.iter().filter(|sample| sample.role <= WaitRole::Waiting);
             (main.id.pid, waits.map(|sample| sample.time.clone()).collect())
         },
     ));
@@ -116,7 +122,7 @@ fn samples<'a>(track: &'a Track, during: &Range<Instant>) -> Vec<Sample<'a>> {
         let time =
             in_load(run.time.start)..in_load(if goes_on { during.end } else { run.time.end });
         let role = match run.wait.role() {
-            Role::Sleeping if sleeps[&*run.stack] > POLLING_WAKES => Role::Waiting,
+            WaitRole::Sleeping if sleeps[&*run.stack] > POLLING_WAKES => WaitRole::Waiting,
             role => role,
         };
         if !time.is_empty() {
@@ -127,10 +133,10 @@ fn samples<'a>(track: &'a Track, during: &Range<Instant>) -> Vec<Sample<'a>> {
     samples
 }
 
-impl Thread<'_> {
+impl ThreadSamples<'_> {
     fn last_work_began(&self) -> Option<Duration> {
         let is_work =
-            |sample: &&Sample<'_>| sample.role > Role::Waiting && !sample.stack.own.is_empty();
+            |sample: &&Sample<'_>| sample.role > WaitRole::Waiting && !sample.stack.own.is_empty();
         self.samples.iter().rfind(is_work).map(|sample| sample.time.start)
     }
 
@@ -139,15 +145,15 @@ impl Thread<'_> {
         let Some(last) = self.samples.last().filter(|last| last.time.end == total).cloned() else {
             return;
         };
-        if last.role == Role::Working {
+        if last.role == WaitRole::Working {
             return;
         }
         if self.id.thread.is_some() {
             let same = self.samples.iter_mut().filter(|sample| sample.stack == last.stack);
-            same.for_each(|sample| sample.role = Role::Idle);
+            same.for_each(|sample| sample.role = WaitRole::Idle);
         } else if others_went_on_at > Some(last.time.start + PAUSE) {
             let last = self.samples.last_mut().into_iter();
-            last.for_each(|sample| sample.role = sample.role.min(Role::Waiting));
+            last.for_each(|sample| sample.role = sample.role.min(WaitRole::Waiting));
         }
     }
 
@@ -158,9 +164,11 @@ impl Thread<'_> {
             waited >= Some(sample.length() / 2)
         };
         let is_work = |sample: &&Sample<'_>| match sample.role {
-            Role::Working => true,
-            Role::Outside | Role::Sleeping => self.id.thread.is_none() || is_awaited(sample),
-            Role::Waiting | Role::Idle => false,
+            WaitRole::Working => true,
+            WaitRole::Outside | WaitRole::Sleeping => {
+                self.id.thread.is_none() || is_awaited(sample)
+            }
+            WaitRole::Waiting | WaitRole::Idle => false,
         };
         let work =
             Intervals::from_iter(self.samples.iter().filter(is_work).map(|s| s.time.clone()));
@@ -174,8 +182,8 @@ impl Thread<'_> {
 
 /// A wait counts while no thread that it could be waiting for is at work. Of several waits, the
 /// last to begin gets the time.
-fn count_waits(threads: &mut [Thread<'_>], total: Duration, is_ready: bool) {
-    let work_of = |is_awaited: &dyn Fn(&Thread<'_>) -> bool| {
+fn count_waits(threads: &mut [ThreadSamples<'_>], total: Duration, is_ready: bool) {
+    let work_of = |is_awaited: &dyn Fn(&ThreadSamples<'_>) -> bool| {
         let work =
             threads.iter().filter(|thread| is_awaited(thread)).flat_map(|t| t.counted.ranges());
         work.filter(|time| time.end - time.start >= SHORTEST_WORK).cloned().collect::<Intervals>()
@@ -189,7 +197,7 @@ fn count_waits(threads: &mut [Thread<'_>], total: Duration, is_ready: bool) {
         let pid = thread.id.pid;
         let below = work_of(&|other| other.id.pid == pid || other.ancestors.contains(&pid));
         for sample in
-            thread.samples.iter().filter(|s| s.role == Role::Waiting && !s.stack.own.is_empty())
+            thread.samples.iter().filter(|s| s.role == WaitRole::Waiting && !s.stack.own.is_empty())
         {
             let outlasts = is_ready && sample.time.end == total;
             if *sample.wait == Wait::Sleep && !outlasts {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use warmline::__private::timeline::short_path;
 
 use super::attention::Sample;
-use crate::stacks::code::{Function, Kind, Site};
+use crate::stacks::code::{CallSite, FunctionKind, PythonFunction};
 
 /// How often a step may divide into several.
 const MAX_LEVELS: usize = 3;
@@ -24,21 +24,21 @@ const FAR: Duration = Duration::from_secs(5);
 /// A gap of less than this part of the shortest step is left unnamed.
 const SLIVER_PART: u32 = 8;
 
-pub(super) struct Step<'a> {
+pub(super) struct SampledStep<'a> {
     pub(super) name: String,
     pub(super) time: Range<Duration>,
-    pub(super) function: &'a Function,
+    pub(super) function: &'a PythonFunction,
     /// The line that the function was on for longest.
     pub(super) line: u32,
     /// A callee that had most of the time, in calls too short or too plain for a step.
     pub(super) mostly_in: Option<String>,
     pub(super) waits_on: Option<String>,
-    pub(super) children: Vec<Step<'a>>,
+    pub(super) children: Vec<SampledStep<'a>>,
     /// Whether the step is one long call or line, and not part of importing.
     is_work: bool,
 }
 
-impl Step<'_> {
+impl SampledStep<'_> {
     pub(super) fn count(&self) -> usize {
         1 + self.children.iter().map(Self::count).sum::<usize>()
     }
@@ -55,16 +55,16 @@ pub(super) struct Flame<'a> {
     samples: &'a [Sample<'a>],
     shortest: Duration,
     /// The step that is being divided, if it is of this very thread.
-    pub(super) call: Option<Call<'a>>,
+    pub(super) call: Option<TimedCall<'a>>,
 }
 
-pub(super) struct Call<'a> {
+pub(super) struct TimedCall<'a> {
     pub(super) time: Range<Duration>,
     /// The package that the step imports, if any sample shows that import.
     pub(super) package: Option<&'a str>,
 }
 
-impl Call<'_> {
+impl TimedCall<'_> {
     /// Whether `sample` was taken during the call. One from just before or after still reaches into
     /// its time.
     fn has(&self, sample: &Sample<'_>) -> bool {
@@ -76,7 +76,7 @@ impl Call<'_> {
 
 /// Samples in a row that agree down to some depth.
 #[derive(Clone)]
-struct Group<'a> {
+struct SampleGroup<'a> {
     time: Range<Duration>,
     samples: Vec<Sample<'a>>,
 }
@@ -84,7 +84,7 @@ struct Group<'a> {
 /// Where a sample is at some depth: in a callee, or else on a line of the caller's own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Branch<'a> {
-    Callee(&'a Function),
+    Callee(&'a PythonFunction),
     Line(u32),
 }
 
@@ -97,12 +97,12 @@ impl<'a> Branch<'a> {
     }
 }
 
-impl<'a> Group<'a> {
+impl<'a> SampleGroup<'a> {
     fn length(&self) -> Duration {
         self.time.end - self.time.start
     }
 
-    fn site(&self, depth: usize) -> Option<&'a Site> {
+    fn site(&self, depth: usize) -> Option<&'a CallSite> {
         self.samples.first()?.stack.own.get(depth)
     }
 
@@ -161,7 +161,7 @@ impl<'a> Flame<'a> {
         Self { samples, shortest, call: None }
     }
 
-    pub(super) fn steps(&self, gap: Range<Duration>) -> Vec<Step<'a>> {
+    pub(super) fn steps(&self, gap: Range<Duration>) -> Vec<SampledStep<'a>> {
         let first = self.samples.partition_point(|sample| sample.time.end <= gap.start);
         let inside = self.samples[first..].iter().take_while(|sample| sample.time.start < gap.end);
         let mut samples =
@@ -174,7 +174,7 @@ impl<'a> Flame<'a> {
         for sample in &mut samples {
             sample.time = sample.time.start.max(gap.start)..sample.time.end.min(gap.end);
         }
-        let group = Group { time, samples };
+        let group = SampleGroup { time, samples };
         if group.samples.is_empty() || group.length() < self.shortest / SLIVER_PART {
             return Vec::new();
         }
@@ -182,7 +182,12 @@ impl<'a> Flame<'a> {
     }
 
     /// The steps for a group whose samples agree on their first `known` frames, which have theirs.
-    fn within(&self, mut group: Group<'a>, known: usize, level: usize) -> Vec<Step<'a>> {
+    fn within(
+        &self,
+        mut group: SampleGroup<'a>,
+        known: usize,
+        level: usize,
+    ) -> Vec<SampledStep<'a>> {
         let (time, length) = (group.time.clone(), group.length());
         let mut depth = known;
         let mut chain = Vec::new();
@@ -190,7 +195,7 @@ impl<'a> Flame<'a> {
         let may_be_in_callers = self.call.as_ref().is_some_and(|call| call.package.is_none());
         let branches = loop {
             let mut branches = group.branches(depth, self.shortest);
-            let has_all = |(branch, inner): &(Branch<'_>, Group<'_>)| {
+            let has_all = |(branch, inner): &(Branch<'_>, SampleGroup<'_>)| {
                 matches!(branch, Branch::Callee(_))
                     && inner.length() >= length - length / ALL_BUT_PART
             };
@@ -208,11 +213,11 @@ impl<'a> Flame<'a> {
         };
 
         let is_top_level = depth == 0
-            || group
-                .site(depth - 1)
-                .is_some_and(|site| matches!(site.function.kind, Kind::Script | Kind::Import));
+            || group.site(depth - 1).is_some_and(|site| {
+                matches!(site.function.kind, FunctionKind::Script | FunctionKind::Import)
+            });
         let branches = self.long_branches(branches);
-        let divides = |(branch, _): &(Option<Branch<'_>>, Group<'_>)| {
+        let divides = |(branch, _): &(Option<Branch<'_>>, SampleGroup<'_>)| {
             branch.is_some_and(|branch| is_top_level || matches!(branch, Branch::Callee(_)))
         };
         group.time = time;
@@ -226,13 +231,13 @@ impl<'a> Flame<'a> {
         }
         for &depth in telling(&group, &chain).iter().rev() {
             let step = self.call(&group, depth, steps.is_empty());
-            steps = Vec::from_iter(step.map(|step| Step { children: steps, ..step }));
+            steps = Vec::from_iter(step.map(|step| SampledStep { children: steps, ..step }));
         }
         steps
     }
 
     /// Whether the call at `depth` is around the step that is being divided, or far outlasts this group.
-    fn encloses(&self, group: &Group<'a>, depth: usize) -> bool {
+    fn encloses(&self, group: &SampleGroup<'a>, depth: usize) -> bool {
         let reach = group.length().min(FAR).max(self.shortest);
         let is_under_way = |at| self.is_under_way(group, depth, at);
         self.is_around(group, depth)
@@ -241,18 +246,18 @@ impl<'a> Flame<'a> {
     }
 
     /// Whether the call at `depth` is the whole program, or led to the step that is being divided.
-    fn is_around(&self, group: &Group<'a>, depth: usize) -> bool {
-        let led_to = |call: &Call<'_>| {
+    fn is_around(&self, group: &SampleGroup<'a>, depth: usize) -> bool {
+        let led_to = |call: &TimedCall<'_>| {
             let import = call.package.and_then(|name| group.samples.first()?.stack.import_of(name));
             let before = call.time.start.checked_sub(self.shortest);
             Some(depth) <= import || before.is_some_and(|at| self.is_under_way(group, depth, at))
         };
-        group.site(depth).is_some_and(|site| site.function.kind == Kind::Script)
+        group.site(depth).is_some_and(|site| site.function.kind == FunctionKind::Script)
             || self.call.as_ref().is_some_and(led_to)
     }
 
     /// Whether the thread was in the group's calls, down to `depth`, at another time too.
-    fn is_under_way(&self, group: &Group<'a>, depth: usize, at: Duration) -> bool {
+    fn is_under_way(&self, group: &SampleGroup<'a>, depth: usize, at: Duration) -> bool {
         let place = self.samples.partition_point(|sample| sample.time.end <= at);
         let then = self.samples.get(place).filter(|sample| sample.time.start <= at);
         let calls = |sample: Option<&Sample<'a>>| {
@@ -264,13 +269,13 @@ impl<'a> Flame<'a> {
     /// The long branches, and each row of short ones as a group with no branch.
     fn long_branches(
         &self,
-        branches: Vec<(Branch<'a>, Group<'a>)>,
-    ) -> Vec<(Option<Branch<'a>>, Group<'a>)> {
+        branches: Vec<(Branch<'a>, SampleGroup<'a>)>,
+    ) -> Vec<(Option<Branch<'a>>, SampleGroup<'a>)> {
         let mut turns = HashMap::<Branch<'a>, u32>::new();
         for (branch, _) in &branches {
             *turns.entry(*branch).or_default() += 1;
         }
-        let mut kept: Vec<(Option<Branch<'a>>, Group<'a>)> = Vec::new();
+        let mut kept: Vec<(Option<Branch<'a>>, SampleGroup<'a>)> = Vec::new();
         for (branch, group) in branches {
             // In a loop, a few samples in a row hit the same short call by chance.
             let is_long = group.length() >= self.shortest
@@ -286,13 +291,13 @@ impl<'a> Flame<'a> {
     fn branch(
         &self,
         branch: Option<Branch<'a>>,
-        group: Group<'a>,
+        group: SampleGroup<'a>,
         depth: usize,
         level: usize,
-    ) -> Vec<Step<'a>> {
+    ) -> Vec<SampledStep<'a>> {
         match branch {
             Some(Branch::Callee(function))
-                if function.kind == Kind::Script
+                if function.kind == FunctionKind::Script
                     || (level == 0 && self.is_around(&group, depth)) =>
             {
                 self.within(group, depth + 1, level)
@@ -303,7 +308,12 @@ impl<'a> Flame<'a> {
     }
 
     /// The step of the call at `depth`.
-    fn call(&self, group: &Group<'a>, depth: usize, is_innermost: bool) -> Option<Step<'a>> {
+    fn call(
+        &self,
+        group: &SampleGroup<'a>,
+        depth: usize,
+        is_innermost: bool,
+    ) -> Option<SampledStep<'a>> {
         let function = &*group.site(depth)?.function;
         let (line, _) =
             group.commonest(|sample| sample.stack.own.get(depth).map(|site| site.line))?;
@@ -311,16 +321,19 @@ impl<'a> Flame<'a> {
             let plumbing = sample.stack.call.as_ref().filter(|_| !sample.stack.is_importing());
             sample.stack.own.get(depth + 1).or(plumbing).map(|site| &*site.function)
         };
-        let plain_name = |callee: &Function| {
+        let plain_name = |callee: &PythonFunction| {
             let name = callee.step_name();
-            if callee.file == function.file || callee.kind != Kind::Call || name.contains('.') {
+            if callee.file == function.file
+                || callee.kind != FunctionKind::Call
+                || name.contains('.')
+            {
                 return name;
             }
             let module = short_path(&callee.file).split(['/', '.']).next().unwrap_or_default();
             format!("{module}.{name}")
         };
         let is_importing = group.most(|sample| sample.stack.is_importing().then_some(())).is_some();
-        Some(Step {
+        Some(SampledStep {
             name: function.step_name(),
             time: group.time.clone(),
             function,
@@ -331,31 +344,31 @@ impl<'a> Flame<'a> {
                 .filter(|_| is_innermost)
                 .and_then(|wait| wait.words()),
             children: Vec::new(),
-            is_work: is_innermost && function.kind == Kind::Call && !is_importing,
+            is_work: is_innermost && function.kind == FunctionKind::Call && !is_importing,
         })
     }
 
     /// A step for time that the innermost of `depth` frames spent in no long call.
-    fn own_time(&self, group: &Group<'a>, depth: usize) -> Option<Step<'a>> {
+    fn own_time(&self, group: &SampleGroup<'a>, depth: usize) -> Option<SampledStep<'a>> {
         let step = self.call(group, depth.checked_sub(1)?, true)?;
         let is_on_one_line = |sample: &Sample<'_>| {
             (sample.stack.own.len() == depth && !sample.stack.is_importing())
                 .then(|| sample.stack.own[depth - 1].line)
         };
         let name = match step.function.kind {
-            Kind::Process => step.name.clone(),
-            Kind::Call => format!("{}, line {}", step.name, step.line),
-            Kind::Script | Kind::Import => {
+            FunctionKind::Process => step.name.clone(),
+            FunctionKind::Call => format!("{}, line {}", step.name, step.line),
+            FunctionKind::Script | FunctionKind::Import => {
                 format!("{}, line {}", short_path(&step.function.file), step.line)
             }
         };
         let is_work = group.length() >= self.shortest && group.most(is_on_one_line).is_some();
-        Some(Step { name, is_work, ..step })
+        Some(SampledStep { name, is_work, ..step })
     }
 }
 
 /// The calls of a chain that say most: its first, its last two, and each package's last.
-fn telling(group: &Group<'_>, chain: &[usize]) -> Vec<usize> {
+fn telling(group: &SampleGroup<'_>, chain: &[usize]) -> Vec<usize> {
     let package = |depth: usize| group.site(depth).map(|site| site.function.package());
     let tells = |&(place, &depth): &(usize, &usize)| {
         place == 0 || place + 2 >= chain.len() || package(depth) != package(depth + 1)

@@ -19,11 +19,11 @@ use warmline::__private::timeline::{
     Timeline, WAITS_ON,
 };
 
-use self::attention::Thread;
-use self::flame::Step;
+use self::attention::ThreadSamples;
+use self::flame::SampledStep;
 use self::placement::Placement;
-use super::code::Kind;
-use super::record::Record;
+use super::code::FunctionKind;
+use super::record::SampleHistory;
 
 const MAX_STEPS: usize = 500;
 /// A function gets a step of its own from this length, and from one part in this many of the load.
@@ -32,7 +32,7 @@ const STEP_PART: u32 = 200;
 
 /// The events that add the sampled steps to `load`. With no `ending`, it is still open.
 pub(super) fn events(
-    record: &Record,
+    record: &SampleHistory,
     load: &Timeline,
     during: &Range<Instant>,
     ending: Option<&Ending>,
@@ -68,7 +68,7 @@ pub(super) fn events(
 }
 
 struct Context<'a> {
-    thread: &'a Thread<'a>,
+    thread: &'a ThreadSamples<'a>,
     phase: &'a str,
     stalls: &'a [Stall],
     during: &'a Range<Instant>,
@@ -77,7 +77,7 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn tell(&self, step: &Step<'_>, parent: Part, events: &mut Vec<Event<Instant>>) {
+    fn tell(&self, step: &SampledStep<'_>, parent: Part, events: &mut Vec<Event<Instant>>) {
         let (span, zero) = (new_span_id(), self.during.start);
         let (name, phase, attributes) =
             (step.name.clone(), self.phase.into(), self.attributes(step));
@@ -98,9 +98,9 @@ impl Context<'_> {
         }
     }
 
-    fn attributes(&self, step: &Step<'_>) -> Attributes {
+    fn attributes(&self, step: &SampledStep<'_>) -> Attributes {
         let text = |text: &str| Attribute::Text(text.into());
-        let Thread { id, track, .. } = self.thread;
+        let ThreadSamples { id, track, .. } = self.thread;
         let mut attributes = Attributes::default();
         attributes.set(SAMPLED, Attribute::Flag(true));
         attributes.set(PROCESS_PID, Attribute::Integer(id.pid.into()));
@@ -108,7 +108,7 @@ impl Context<'_> {
         if let Some(thread) = id.thread {
             attributes.set(THREAD_ID, Attribute::Integer(thread.cast_signed()));
         }
-        if step.function.kind != Kind::Process {
+        if step.function.kind != FunctionKind::Process {
             attributes.set(CODE_FUNCTION, text(&step.function.name));
             attributes.set(CODE_FILE, text(&step.function.file));
             attributes.set(CODE_LINE, Attribute::Integer(step.line.into()));

@@ -7,8 +7,8 @@ use warmline::__private::timeline::{
     BOOT, PROCESS_PID, Part, RANK, ROOT, Span, SpanIndex, THREAD_ID, Timeline,
 };
 
-use super::attention::Thread;
-use super::flame::{Call, Flame, Step};
+use super::attention::ThreadSamples;
+use super::flame::{Flame, SampledStep, TimedCall};
 use super::free_time::FreeTime;
 
 const IMPORT: &str = "import ";
@@ -21,21 +21,21 @@ const LONG_BOOT: Duration = Duration::from_secs(1);
 pub(super) struct Placement<'a> {
     load: &'a Timeline,
     total: Duration,
-    threads: &'a [Thread<'a>],
+    threads: &'a [ThreadSamples<'a>],
     shortest: Duration,
     /// For each span, whether its name says enough, so that it gets no steps inside.
     is_explained: Vec<bool>,
 }
 
 pub(super) struct Placed<'a> {
-    pub(super) step: Step<'a>,
-    pub(super) thread: &'a Thread<'a>,
+    pub(super) step: SampledStep<'a>,
+    pub(super) thread: &'a ThreadSamples<'a>,
     pub(super) host: SpanIndex,
 }
 
 /// How surely a span is around a thread's work.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Claim {
+enum SpanOwnership {
     /// The span is of no process in particular, as a log's step is.
     General,
     OfItsRank,
@@ -49,7 +49,7 @@ impl<'a> Placement<'a> {
     pub(super) fn new(
         load: &'a Timeline,
         total: Duration,
-        threads: &'a [Thread<'a>],
+        threads: &'a [ThreadSamples<'a>],
         shortest: Duration,
     ) -> Self {
         let is_explained = vec![false; load.spans().len()];
@@ -69,40 +69,42 @@ impl<'a> Placement<'a> {
         }
         // A module that loads a model at its top level is more than an import.
         let least = (self.shortest * 2).max(length / 5);
-        let has_work = |thread: &Thread<'_>| {
+        let has_work = |thread: &ThreadSamples<'_>| {
             let steps = Flame::new(&thread.samples, self.shortest).steps(time.clone());
-            steps.iter().map(Step::time_beside_importing).sum::<Duration>() >= least
+            steps.iter().map(SampledStep::time_beside_importing).sum::<Duration>() >= least
         };
-        let mut own =
-            self.threads.iter().filter(|thread| self.claim(span, thread) == Some(Claim::Own));
+        let mut own = self
+            .threads
+            .iter()
+            .filter(|thread| self.claim(span, thread) == Some(SpanOwnership::Own));
         length >= least && own.any(has_work)
     }
 
-    fn claim(&self, span: &Span, thread: &Thread<'_>) -> Option<Claim> {
+    fn claim(&self, span: &Span, thread: &ThreadSamples<'_>) -> Option<SpanOwnership> {
         let Some(pid) = span.attributes.number(PROCESS_PID).map(|pid| pid as i32) else {
             let rank = span.attributes.get(RANK).map(ToString::to_string);
             let is_its = |rank: &String| {
                 *rank == thread.id.pid.to_string() || thread.track.title.ends_with(rank)
             };
             return Some(if rank.as_ref().is_some_and(is_its) {
-                Claim::OfItsRank
+                SpanOwnership::OfItsRank
             } else {
-                Claim::General
+                SpanOwnership::General
             });
         };
         let in_thread = span.attributes.number(THREAD_ID).map(|id| id as u64);
         if pid == thread.id.pid && in_thread == thread.id.thread {
-            return Some(Claim::Own);
+            return Some(SpanOwnership::Own);
         }
         // A download is around its pool of threads, but an import is not around any other.
         if pid == thread.id.pid && !span.name.starts_with(IMPORT) {
-            return Some(Claim::OfItsProcess);
+            return Some(SpanOwnership::OfItsProcess);
         }
         let is_above =
             thread.ancestors.contains(&pid) || (pid == thread.id.pid && in_thread.is_none());
         let began = thread.samples.first()?.time.start;
         let started_it = is_above && self.load.window(span, self.total).contains(&began);
-        started_it.then_some(Claim::StartedIt)
+        started_it.then_some(SpanOwnership::StartedIt)
     }
 
     pub(super) fn steps(&self) -> Vec<Placed<'a>> {
@@ -115,9 +117,9 @@ impl<'a> Placement<'a> {
                 let window = self.load.window(span, self.total);
                 let gaps = free.take(&window);
                 if !self.is_explained[host] && !gaps.is_empty() {
-                    let is_a_call = self.claim(span, thread) == Some(Claim::Own);
-                    flame.call =
-                        is_a_call.then(|| Call { time: window, package: package(span, thread) });
+                    let is_a_call = self.claim(span, thread) == Some(SpanOwnership::Own);
+                    flame.call = is_a_call
+                        .then(|| TimedCall { time: window, package: package(span, thread) });
                     let steps = gaps.into_iter().flat_map(|gap| flame.steps(gap));
                     placed.extend(steps.map(|step| Placed { step, thread, host }));
                 }
@@ -127,7 +129,7 @@ impl<'a> Placement<'a> {
     }
 
     /// The spans that may be around this thread's work, the surest and innermost first.
-    fn hosts(&self, thread: &Thread<'_>) -> Vec<SpanIndex> {
+    fn hosts(&self, thread: &ThreadSamples<'_>) -> Vec<SpanIndex> {
         // A `boot` that no step has ended gives way to the first.
         let open_boot = self.load.open_index(Part::Boot);
         let mut hosts = Vec::new();
@@ -135,7 +137,7 @@ impl<'a> Placement<'a> {
             let Some(claim) = self.claim(span, thread).filter(|_| Some(index) != open_boot) else {
                 continue;
             };
-            if claim != Claim::StartedIt || !self.is_explained[index] {
+            if claim != SpanOwnership::StartedIt || !self.is_explained[index] {
                 hosts.push((Reverse((claim, self.load.ancestors(index).count())), index));
             }
         }
@@ -145,7 +147,7 @@ impl<'a> Placement<'a> {
 }
 
 /// The package that `span` imports, if any sample shows that import.
-fn package<'a>(span: &'a Span, thread: &Thread<'_>) -> Option<&'a str> {
+fn package<'a>(span: &'a Span, thread: &ThreadSamples<'_>) -> Option<&'a str> {
     let package = span.name.strip_prefix(IMPORT)?.split('.').next()?;
     thread.samples.iter().any(|sample| sample.stack.import_of(package).is_some()).then_some(package)
 }

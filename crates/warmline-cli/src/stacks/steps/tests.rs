@@ -12,7 +12,7 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// A load of 10 s with these steps of process 1, and with what ten samples a second add to it.
 fn load(told: &[(&str, Range<u32>)], tree: impl Fn(u32) -> Vec<ProcessSample>) -> Timeline {
-    let (mut record, zero) = (Record::default(), Instant::now());
+    let (mut record, zero) = (SampleHistory::default(), Instant::now());
     record.add(zero, &tree(0), false);
     for tick in 0..100 {
         record.add(zero + TICK * tick + TICK / 2, &tree(tick), false);
@@ -20,7 +20,7 @@ fn load(told: &[(&str, Range<u32>)], tree: impl Fn(u32) -> Vec<ProcessSample>) -
     load_of(&record, zero, told)
 }
 
-fn load_of(record: &Record, zero: Instant, told: &[(&str, Range<u32>)]) -> Timeline {
+fn load_of(record: &SampleHistory, zero: Instant, told: &[(&str, Range<u32>)]) -> Timeline {
     let root = Span::new(1, LOAD_SPAN, Duration::ZERO);
     let mut load = Timeline::new("m".into(), 1, SystemTime::UNIX_EPOCH, root);
     for (name, ticks) in told {
@@ -91,7 +91,7 @@ fn a_step_that_says_enough_is_left_alone_and_an_import_that_works_is_opened() {
 
 #[test]
 fn a_sample_from_outside_a_call_names_nothing_inside_it() {
-    let (mut record, zero) = (Record::default(), Instant::now());
+    let (mut record, zero) = (SampleHistory::default(), Instant::now());
     // Each reaches half way to the next, so the first and the last reach 0.3 s into the call.
     for second in 0..10 {
         let inner = if (2..8).contains(&second) { ":2, lib.py:load, lib.py:read" } else { ":1" };

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Loads;
-use crate::cause::Death;
+use crate::cause::ProcessExit;
 use crate::logs::clock::Calendar;
 use crate::logs::envelope::{self, Line, Time};
-use crate::logs::follower::Follower;
+use crate::logs::live_log::LiveLog;
 use crate::profile::{Candidates, Profile};
 
 /// After this many lines with no load open and no profile recognised, the log is no longer read.
@@ -16,14 +16,14 @@ const MAX_UNRECOGNISED_LINES: usize = 20_000;
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 pub(super) struct ChildLog {
-    follower: Follower,
+    live_log: LiveLog,
     profiles: Candidates,
     unrecognised_lines: usize,
 }
 
 /// Which lines of the child's output can matter, beside those with our tags.
 #[derive(Clone, Debug)]
-pub(crate) enum Interest {
+pub(crate) enum WantedLines {
     EveryLine,
     /// The lines that can begin a load in a running server.
     MarkersOf(Arc<Profile>),
@@ -32,22 +32,22 @@ pub(crate) enum Interest {
 
 impl Loads {
     pub(in crate::supervisor) fn read_log_by(&mut self, profiles: Candidates) {
-        let mut follower = Follower::new(Calendar::of_process());
+        let mut live_log = LiveLog::new(Calendar::of_process());
         if let Candidates::Chosen(profile) = &profiles {
-            follower.read_by(profile.clone(), &mut self.judge);
+            live_log.read_by(profile.clone(), &mut self.judge);
             self.judge.expect_a_load();
         }
-        self.log = Some(ChildLog { follower, profiles, unrecognised_lines: 0 });
+        self.log = Some(ChildLog { live_log, profiles, unrecognised_lines: 0 });
         self.follow_judge();
     }
 
-    pub(crate) fn interest(&self) -> Interest {
-        let Some(log) = &self.log else { return Interest::Nothing };
+    pub(crate) fn interest(&self) -> WantedLines {
+        let Some(log) = &self.log else { return WantedLines::Nothing };
         match self.judge.profile() {
-            _ if !self.open.is_empty() => Interest::EveryLine,
-            Some(profile) if self.judge.has_started() => Interest::MarkersOf(profile.clone()),
-            None if log.unrecognised_lines > MAX_UNRECOGNISED_LINES => Interest::Nothing,
-            _ => Interest::EveryLine,
+            _ if !self.open.is_empty() => WantedLines::EveryLine,
+            Some(profile) if self.judge.has_started() => WantedLines::MarkersOf(profile.clone()),
+            None if log.unrecognised_lines > MAX_UNRECOGNISED_LINES => WantedLines::Nothing,
+            _ => WantedLines::EveryLine,
         }
     }
 
@@ -68,12 +68,12 @@ impl Loads {
             }
         }
         let line = Line { text, time: Some(Time::Seen(now)), ..Line::default() };
-        envelope::open(line, &mut |line| log.follower.read(&line, &log.profiles, &mut self.judge));
+        envelope::open(line, &mut |line| log.live_log.read(&line, &log.profiles, &mut self.judge));
         self.follow_judge();
     }
 
     /// The cause of the child's death, as its output gives it.
-    pub(crate) fn cause(&self, death: Death, quotes_last_lines: bool) -> Option<String> {
+    pub(crate) fn cause(&self, death: ProcessExit, quotes_last_lines: bool) -> Option<String> {
         self.judge.explain(death, quotes_last_lines)
     }
 }

@@ -29,7 +29,7 @@ use self::gate::RequestState;
 pub(super) use self::lines::LineAuthor;
 use self::load::OpenLoad;
 use self::log::ChildLog;
-pub(crate) use self::log::Interest;
+pub(crate) use self::log::WantedLines;
 use super::clients::has_had_a_client;
 use super::runners::ModelRunners;
 pub(crate) use crate::judge::{IN_FLIGHT, Turn};

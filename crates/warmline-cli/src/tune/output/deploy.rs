@@ -5,10 +5,10 @@ use std::path::Path;
 
 use warmline::__private::text::one_line;
 
-use super::word::{Word, kubelet_literal};
+use super::word::Word;
 use super::{DOCKERFILE_LINES, PATCH, Tuned, WARMLINE};
 use crate::advise::Workload;
-use crate::shell::quoted;
+use crate::shell::{kubelet_literal, quoted};
 use crate::tune::findings::{Candidate, median_start};
 use crate::tune::out_folder::CACHES;
 

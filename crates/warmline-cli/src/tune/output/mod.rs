@@ -58,7 +58,7 @@ impl<'a> Tuned<'a> {
         }
         let mut run_flags = Vec::from_iter(changes().flat_map(|change| change.run_flags.clone()));
         if !run_flags.is_empty() {
-            run_flags.splice(..0, tune.start_options.watched.flags_to_see_ready());
+            run_flags.splice(..0, tune.start_options.server.flags_to_see_ready());
         }
         let added = changes().flat_map(|change| &change.arguments);
         let server = Vec::from_iter(tune.command.iter().chain(added).cloned());

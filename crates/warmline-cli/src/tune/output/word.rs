@@ -2,7 +2,7 @@
 
 use warmline::__private::secrets::redacted_words;
 
-use crate::shell::quoted;
+use crate::shell::{kubelet_literal, quoted};
 
 #[derive(Clone, Debug)]
 pub(super) struct Word {
@@ -44,9 +44,4 @@ impl Word {
         let variable = self.secret.as_ref().map(|variable| format!("${variable}"));
         self.text.clone() + &variable.unwrap_or_default()
     }
-}
-
-/// Escapes `$`, as the kubelet would expand `$(NAME)`.
-pub(super) fn kubelet_literal(text: &str) -> String {
-    text.replace('$', "$$")
 }

@@ -4,24 +4,24 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 
-use super::request::Request;
-use super::{Watched, http};
+use super::request::FirstRequest;
+use super::{ServerOptions, http};
 use crate::http_client::Client;
 
 const POLL: Duration = Duration::from_millis(50);
 /// The rest of an answer is read, but not kept.
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
-pub(crate) struct Asker {
+pub(crate) struct RequestSender {
     runtime: Runtime,
     client: Client,
-    request: Request,
+    request: FirstRequest,
 }
 
-impl Asker {
+impl RequestSender {
     /// `None` without `--request`.
-    pub(crate) fn new(watched: &Watched) -> Result<Option<Self>, String> {
-        let Some(request) = watched.request()? else { return Ok(None) };
+    pub(crate) fn new(server: &ServerOptions) -> Result<Option<Self>, String> {
+        let Some(request) = server.request()? else { return Ok(None) };
         let cannot = |error: &dyn std::error::Error| format!("cannot send --request: {error}");
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| cannot(&error))?;

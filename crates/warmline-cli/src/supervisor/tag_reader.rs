@@ -19,7 +19,7 @@ const LOG_LEVEL: &[u8] = b"INFO > ";
 
 /// Reads the lines of one pipe or connection.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct TagReader {
     pub(super) author: LineAuthor,
     loads: Arc<Mutex<Loads>>,
     metrics: MetricIntake,
@@ -28,7 +28,7 @@ pub(crate) struct Source {
     has_had_a_metric: bool,
 }
 
-impl Source {
+impl TagReader {
     pub(crate) fn new(
         inputs: &Arc<Inputs>,
         loads: &Arc<Mutex<Loads>>,
@@ -118,7 +118,7 @@ impl Source {
     }
 }
 
-impl Drop for Source {
+impl Drop for TagReader {
     fn drop(&mut self) {
         if self.author.sender != OUTPUT {
             lock(&self.loads).sender_left(self.author);

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::probe::Probe;
-use super::request::Request;
-use crate::Failure;
+use super::probe::ReadyProbe;
+use super::request::FirstRequest;
+use crate::CommandError;
 use crate::profile::{self, Candidates, ServerFix};
 
-/// The environment variables that set the flags of [`Watched`].
+/// The environment variables that set the flags of [`ServerOptions`].
 pub(super) const VARIABLES: [&str; 9] = [
     "WARMLINE_MODEL",
     "WARMLINE_READY",
@@ -24,7 +24,7 @@ pub(super) const VARIABLES: [&str; 9] = [
 ];
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Watched {
+pub(crate) struct ServerOptions {
     /// The model's name, for a server that doesn't report one itself [default: from its log, else the command's name]
     #[arg(long, value_name = "NAME", env = "WARMLINE_MODEL", hide_env = true)]
     pub(crate) model: Option<String>,
@@ -47,11 +47,11 @@ pub(crate) struct Watched {
     /// Whether to find the imports, downloads and model loads of a Python server.
     #[arg(long, value_enum, default_value_t, env = "WARMLINE_PYTHON", hide_env = true)]
     #[arg(ignore_case = true)]
-    pub(super) python: Switch,
+    pub(super) python: OnOff,
     /// Whether to sample the server's stacks while it starts, which names its time and its stalls.
     #[arg(long, value_enum, default_value_t, env = "WARMLINE_STACKS", hide_env = true)]
     #[arg(ignore_case = true)]
-    pub(super) stacks: Switch,
+    pub(super) stacks: OnOff,
     /// Say where the start is once it has stayed in one place for this long.
     #[arg(long, value_name = "DURATION", env = "WARMLINE_STALL_AFTER", hide_env = true)]
     #[arg(default_value = "20s", value_parser = stall_after)]
@@ -59,7 +59,7 @@ pub(crate) struct Watched {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
-pub(super) enum Switch {
+pub(super) enum OnOff {
     #[default]
     On,
     Off,
@@ -74,22 +74,22 @@ fn stall_after(text: &str) -> Result<Duration, String> {
 
 /// What the flags ask for, read and found usable.
 pub(super) struct Plan {
-    pub(super) probe: Option<Probe>,
-    pub(super) request: Option<Request>,
+    pub(super) probe: Option<ReadyProbe>,
+    pub(super) request: Option<FirstRequest>,
     pub(super) profiles: Candidates,
 }
 
-impl Watched {
+impl ServerOptions {
     /// Fails as `warmline run` would with these flags.
-    pub(crate) fn check(&self) -> Result<(), Failure> {
+    pub(crate) fn check(&self) -> Result<(), CommandError> {
         self.plan().map(drop)
     }
 
-    pub(super) fn plan(&self) -> Result<Plan, Failure> {
-        let request = self.request().map_err(Failure::Unusable)?;
+    pub(super) fn plan(&self) -> Result<Plan, CommandError> {
+        let request = self.request().map_err(CommandError::Unusable)?;
         let probe = match &self.ready {
-            Some(url) => Some(Probe::new(url).map_err(Failure::Unusable)?),
-            None => request.as_ref().map(|request| Probe::of_port(request.url.clone())),
+            Some(url) => Some(ReadyProbe::new(url).map_err(CommandError::Unusable)?),
+            None => request.as_ref().map(|request| ReadyProbe::of_port(request.url.clone())),
         };
         let profiles = Candidates::new(self.profile.as_deref())?;
         Ok(Plan { probe, request, profiles })
@@ -117,11 +117,11 @@ impl Watched {
         flags.filter_map(|(flag, value)| Some([flag.into(), value.clone()?])).flatten().collect()
     }
 
-    pub(super) fn request(&self) -> Result<Option<Request>, String> {
+    pub(super) fn request(&self) -> Result<Option<FirstRequest>, String> {
         // The variable has one header a line.
         let headers = self.request_header.iter().flat_map(|headers| headers.lines());
         match &self.request {
-            Some(url) => Request::new(url, self.request_body.as_deref(), headers).map(Some),
+            Some(url) => FirstRequest::new(url, self.request_body.as_deref(), headers).map(Some),
             None if self.request_body.is_none() && self.request_header.is_empty() => Ok(None),
             None => Err("--request-body and --request-header need --request URL".into()),
         }
@@ -129,8 +129,8 @@ impl Watched {
 
     /// Gives these flags to a `warmline run` as variables, so that `ps` shows no body or header.
     pub(crate) fn pass_on(&self, run: &mut Command) {
-        let python = if self.python == Switch::On { "on" } else { "off" };
-        let stacks = if self.stacks == Switch::On { "on" } else { "off" };
+        let python = if self.python == OnOff::On { "on" } else { "off" };
+        let stacks = if self.stacks == OnOff::On { "on" } else { "off" };
         let stall_after = humantime::format_duration(self.stall_after).to_string();
         let headers = self.request_header.join("\n");
         let values = [

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexSet};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Clue {
+pub(super) enum LineKind {
     /// A warning, or `Exception ignored in`. A traceback right after it belongs to it.
     Warning,
     /// `Traceback (most recent call last):`
@@ -25,27 +25,30 @@ pub(super) enum Clue {
 
 const WRAPPER: &str = r"(?i)see root cause|for the root cause|failed to boot|startup failed|shutting down|HaltServer|ChildFailedError|CalledProcessError|ProcessExitedException|(exited|terminated) with (exit )?(code|status)|\(pid:\d+\) exited|RUST_BACKTRACE|check the (logs?|stack trace)|see (the )?(stack trace|logs?) (above|for)|(core|process|proc) initialization failed|Error raised in subprocess|\d sub-exceptions?\)|^Error: \w+$";
 
-/// Each clue's pattern. The first that matches counts.
-const CLUES: [(Clue, &str); 7] = [
+/// Each kind's pattern. The first that matches counts.
+const CLUES: [(LineKind, &str); 7] = [
     (
-        Clue::Warning,
+        LineKind::Warning,
         r"^(\S+ +){0,5}\[?(WARN|WARNING|[Ww]arning:)\]?[: ]|\wWarning: |(^|\) )Exception ignored",
     ),
-    (Clue::Traceback, r"Traceback \(most recent call last\)"),
-    (Clue::Chain, "was the direct cause of the following|During handling of the above exception"),
-    (Clue::Wrapper, WRAPPER),
+    (LineKind::Traceback, r"Traceback \(most recent call last\)"),
     (
-        Clue::Abort,
+        LineKind::Chain,
+        "was the direct cause of the following|During handling of the above exception",
+    ),
+    (LineKind::Wrapper, WRAPPER),
+    (
+        LineKind::Abort,
         r"panicked at|(^|\] )panic: |what\(\): |Assertion .* failed|(^|\] )[Ff]atal (Python )?error",
     ),
-    (Clue::Exception, r"(^|[\s\]])[\w.]*\w(Error|Exception)(: |:?$)"),
+    (LineKind::Exception, r"(^|[\s\]])[\w.]*\w(Error|Exception)(: |:?$)"),
     (
-        Clue::Complaint,
+        LineKind::Complaint,
         "(?i)error|exception|panic|fatal|critical|fail|killed|out of memory|denied|not found|no such",
     ),
 ];
 
-impl Clue {
+impl LineKind {
     pub(super) fn of(line: &[u8]) -> Self {
         static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
             let patterns = CLUES.map(|(_, pattern)| format!("(?-u){pattern}"));

@@ -16,7 +16,7 @@ const MAX_BACKLOG_BYTES: usize = 64 << 10;
 const OVERHEAD_BYTES: usize = 128;
 
 #[derive(Debug)]
-pub(crate) struct Follower {
+pub(crate) struct LiveLog {
     calendar: Calendar,
     reader: Option<MarkerReader>,
     /// The latest lines from before the server was certain, to be read again by its profile.
@@ -37,7 +37,7 @@ impl SavedLine {
     }
 }
 
-impl Follower {
+impl LiveLog {
     pub(crate) fn new(calendar: Calendar) -> Self {
         Self { calendar, reader: None, backlog: VecDeque::new(), backlog_bytes: 0 }
     }
