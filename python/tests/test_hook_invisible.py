@@ -108,7 +108,18 @@ def test_from_3_12_nothing_is_replaced(tmp_path):
         assert alone.returncode == 0
 
 
-@pytest.mark.parametrize("where", ["script", "module", "bytecode", "command", "profile"])
+# As typeguard's and beartype's import hooks do.
+OWN_COMPILER = """
+import importlib.machinery, importlib.util
+class Loader(importlib.machinery.SourceFileLoader):
+    def source_to_code(self, data, path):
+        return compile(data, path, "exec")
+spec = importlib.util.spec_from_loader("server", Loader("server", "server.py"))
+spec.loader.exec_module(importlib.util.module_from_spec(spec))
+"""
+
+
+@pytest.mark.parametrize("where", ["script", "module", "bytecode", "loader", "command", "profile"])
 def test_an_unflushed_ready_line_arrives_at_once(tmp_path, python, where):
     is_up = (
         "print('starting'); print('it is up')"
@@ -117,13 +128,13 @@ def test_an_unflushed_ready_line_arrives_at_once(tmp_path, python, where):
     )
     # It goes on only once warmline has ended the load.
     source = f"import os, time\n{is_up}\n{AWAIT_REPORT}"
-    write(tmp_path, server=source, main="import server")
+    write(tmp_path, server=source, main=OWN_COMPILER if where == "loader" else "import server")
     (tmp_path / "mine.yaml").write_text("name: mine\nstart: starting\nready: it is up\n")
     flags = ["--profile=mine.yaml"] if where == "profile" else []
     if where == "bytecode":
         finish(tmp_path, [python, "-m", "py_compile", "server.py"])
-    arguments = {"module": ["main.py"], "bytecode": ["main.py"], "command": ["-c", source]}
-    arguments = arguments.get(where, ["server.py"])
+    arguments = {"script": ["server.py"], "profile": ["server.py"], "command": ["-c", source]}
+    arguments = arguments.get(where, ["main.py"])
     assert start(tmp_path, [python, *arguments], *flags)[0]["outcome"] == "ok"
 
 

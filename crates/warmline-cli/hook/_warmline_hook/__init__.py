@@ -8,7 +8,7 @@ which is why annotations are quoted. All of it is imported now, as its folder ma
 import os
 import sys
 
-from . import buffering, calls, channel, imports, path
+from . import buffering, calls, channel, imports
 from .errors import ignore
 
 #: `warnings`, `logging` and `torch.compile` pass over the frames of a file with such a name.
@@ -31,9 +31,13 @@ def _rename_functions(owner: object) -> None:
 def _start() -> None:
     settings = os.listdir(channel.FOLDER)
     if "empty-entry" in settings:
-        path.restore_empty_entry()
+        from .path import restore_empty_entry
+
+        restore_empty_entry()
     if "hide-path" in settings:
-        path.hide()
+        from .path import hide
+
+        hide()
     if "pause-gc" in settings:
         from . import collection
 
@@ -51,7 +55,7 @@ def _start() -> None:
             module.__name__ = _MODULE_NAME
     channel.say_hello()
     if "flush-if-tagged" in settings:
-        buffering.look_for_tags(watcher.watch_after)
+        buffering.look_for_tags(watcher.watch)
     imports.start(watcher.watch, watcher.watch_after, calls.Table(watcher.watch))
 
 

@@ -8,19 +8,21 @@ import os
 import sys
 
 from .errors import ignore
-from .path import is_in_standard_library
+from .imports import is_in_standard_library
 from .table import CALLS
+from .watching import Call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .watching import Arguments, WatchAfter
+    from .watching import Arguments, Watch
 
+_TAGS = (b"[PHASE]", b"[METRICS]")
 #: These have no tag, and are most of the code that a server imports.
 _LIBRARIES = {row[0].partition(".")[0] for row in CALLS}
 
-_is_looking = False
+_flushes = False
 
 
 def _buffered_streams() -> "list[Any]":
@@ -29,8 +31,8 @@ def _buffered_streams() -> "list[Any]":
 
 
 def flush_each_line() -> None:
-    global _is_looking
-    _is_looking = False
+    global _flushes
+    _flushes = True
     for stream in _buffered_streams():
         try:
             stream.reconfigure(line_buffering=True)
@@ -38,12 +40,10 @@ def flush_each_line() -> None:
             ignore(error)
 
 
-def look_for_tags(watch_after: "WatchAfter") -> None:
-    global _is_looking
+def look_for_tags(watch: "Watch") -> None:
     # Neither is buffered on a terminal, or with PYTHONUNBUFFERED.
     if not _buffered_streams():
         return
-    _is_looking = True
     program = sys.argv[0]
     if program in ("", "-"):
         # The program comes from standard input, where we can't look.
@@ -52,20 +52,9 @@ def look_for_tags(watch_after: "WatchAfter") -> None:
         _look_in(os.fsencode(" ".join(sys.orig_argv)))
     else:
         _look_in_file("/proc/self/cmdline" if program == "-c" else program)
-    if _is_looking:
-        # Each module's bytecode passes through here. `imports` sees the source of those with none.
-        watch_after(sys.modules["_frozen_importlib_external"], "_classify_pyc", _look_in_bytecode)
-
-
-def look_in_module(path: object, code: object) -> None:
-    if _is_looking and type(path) is str and type(code) is bytes:
-        package = path.rpartition("-packages/")[2].partition("/")[0]
-        if package not in _LIBRARIES and not is_in_standard_library(path):
-            _look_in(code)
-
-
-def _look_in_bytecode(arguments: "Arguments") -> None:
-    look_in_module(arguments["exc_details"].get("path"), arguments["data"])
+    if not _flushes:
+        # This reads each module's source or bytecode, even for a loader with its own compiler.
+        watch(sys.modules["_frozen_importlib_external"].FileLoader, "get_data", _begin_reading)
 
 
 def _look_in_file(path: str) -> None:
@@ -75,6 +64,19 @@ def _look_in_file(path: str) -> None:
 
 
 def _look_in(code: bytes) -> None:
-    # `rfind` takes half the time of a search from the front.
-    if code.rfind(b"[PHASE]") >= 0 or code.rfind(b"[METRICS]") >= 0:
-        flush_each_line()
+    for tag in _TAGS:
+        # It takes half the time of a search from the front.
+        if code.rfind(tag) >= 0:
+            flush_each_line()
+
+
+def _begin_reading(arguments: "Arguments") -> "Call | None":
+    path = arguments["path"]
+    package = path.rpartition("-packages/")[2].partition("/")[0]
+    return None if _flushes or package in _LIBRARIES or is_in_standard_library(path) else _Reading()
+
+
+class _Reading(Call):
+    def end(self, result: "Any", error: "BaseException | None") -> None:
+        if error is None:
+            _look_in(result)

@@ -1,11 +1,11 @@
 """Times imports by package, and the compiling of source that has no bytecode."""
 
 import _thread
+import os
 import sys
 from time import monotonic
 
-from . import buffering, reporting
-from .path import is_in_standard_library
+from . import reporting
 from .steps import Step
 from .watching import Call
 
@@ -20,6 +20,7 @@ _SHORTEST_SECONDS = 0.001
 #: A request may try for a missing package each time.
 _SHORTEST_FAILED_SECONDS = 0.02
 _MAX_ANNOUNCED_DEPTH = 2
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
 class _Thread(_thread._local):
@@ -67,7 +68,8 @@ def _before_lock(arguments: "Arguments") -> None:
 
 
 def _after_lock(arguments: "Arguments") -> None:
-    if ended := _locked.pop(id(arguments["self"]), None):
+    ended = _locked.pop(id(arguments["self"]), None)
+    if ended is not None:
         ended.end(None, arguments["args"][1])
 
 
@@ -129,6 +131,10 @@ class _Package(Step):
         self.compiled_in = self.compiled_in or folder
 
 
+def is_in_standard_library(file: str) -> bool:
+    return file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+
+
 def _is_standard(package: str) -> bool:
     if sys.modules.get(package) is None:
         return False
@@ -140,7 +146,6 @@ def _is_standard(package: str) -> bool:
 
 class _Compiling(Call):
     def __init__(self, arguments: "Arguments") -> None:
-        buffering.look_in_module(arguments["path"], arguments["data"])
         self._path, self._began = arguments["path"], monotonic()
 
     def end(self, result: "Any", error: "BaseException | None") -> None:

@@ -1,19 +1,13 @@
-"""The module search path: the standard library's place on it, and our entry in PYTHONPATH."""
+"""Makes up for our entry in a PYTHONPATH that the program expected to be unset."""
 
 import os
 import sys
 
 from .channel import FOLDER
 
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
-
-
-def is_in_standard_library(file: str) -> bool:
-    return file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
-
 
 def hide() -> None:
-    """Takes our entry out of ``os.environ`` alone, so that a child still inherits it."""
+    """Takes it out of ``os.environ`` alone. A child that inherits its variables still gets it."""
     if os.environ.get("PYTHONPATH") == FOLDER:
         del vars(os.environ)["_data"][b"PYTHONPATH"]
 

@@ -11,10 +11,9 @@ if TYPE_CHECKING:
     Begin = Callable[[Arguments], "Call | None"]
     #: Takes a module or class, the name of its function, and what to call as each call begins.
     Watch = Callable[[Any, str, Begin], None]
-    #: Takes the arguments of a call that has returned. Those with no name are under ``args``.
-    Returned = Callable[[Arguments], None]
-    #: A far cheaper ``Watch``, for a function of importlib's that is given no keywords.
-    WatchAfter = Callable[[Any, str, Returned], None]
+    #: The same, for a method that takes no keywords and never raises, at a fraction of the cost.
+    #: Once a call has returned, the callback gets its ``self`` and, if it has them, its ``args``.
+    WatchAfter = Callable[[Any, str, Callable[[Arguments], None]], None]
 
 REST = "*"
 

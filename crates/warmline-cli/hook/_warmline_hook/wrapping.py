@@ -7,10 +7,10 @@ from .watching import REST, own_code
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Generator
+    from collections.abc import Callable, Generator
     from typing import Any
 
-    from .watching import Arguments, Begin, Returned
+    from .watching import Arguments, Begin
 
 
 class _Watched:
@@ -36,14 +36,13 @@ def watch(owner: "Any", name: str, begin: "Begin") -> None:
         setattr(owner, name, _Method(stand_in, member.__self__))
 
 
-def watch_after(owner: "Any", name: str, returned: "Returned") -> None:
-    function = vars(owner)[name]
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+def watch_after(owner: "Any", name: str, returned: "Callable[[Arguments], None]") -> None:
+    method = vars(owner)[name]
 
-    def stand_in(*args: object) -> "Any":
-        result = function(*args)
+    def stand_in(self: object, *args: object) -> "Any":
+        result = method(self, *args)
         try:
-            returned(dict(zip(names, args), args=args[len(names) :]))
+            returned({"self": self, "args": args})
         except Exception as error:
             ignore(error)
         return result
