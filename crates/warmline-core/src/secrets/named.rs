@@ -19,9 +19,10 @@ const ENDINGS: [&str; 9] = [
 /// The keys that are secret, unlike a cache's or a map's.
 const KINDS_OF_KEY: [&str; 9] =
     ["api", "access", "secret", "private", "license", "auth", "account", "master", "subscription"];
-/// The word before `token` where that is a model's: `eos_token`, `--pad-token`, `ms_per_token`.
-const KINDS_OF_MODEL_TOKEN: [&str; 11] =
-    ["bos", "eos", "pad", "unk", "sep", "cls", "mask", "stop", "per", "first", "output"];
+/// The word before `token` where that is a model's: `eos_token`, `--pad-token`.
+const SPECIAL_TOKENS: [&str; 8] = ["bos", "eos", "pad", "unk", "sep", "cls", "mask", "stop"];
+/// The same in a measurement's name: `ms_per_token`.
+const MEASURED_TOKENS: [&str; 3] = ["per", "first", "output"];
 /// A name with one of these words anywhere in it may be a secret's, as `AZURE_OPENAI_KEY` is.
 const HINTS: [&str; 17] = [
     "key",
@@ -68,11 +69,12 @@ enum Certainty {
 pub fn names_a_secret(name: &str) -> bool {
     let is_separator = |character| matches!(character, '_' | '-' | '.');
     let is_a_variable = !name.contains(char::is_lowercase);
-    let ending =
-        if name.starts_with("--") && name.ends_with("-token") { "-token" } else { "_token" };
-    if let Some(kind) = without_ending(name, ending) {
+    let is_a_dashed_flag = name.starts_with("--") && name.ends_with("-token");
+    if let Some(kind) = without_ending(name, if is_a_dashed_flag { "-token" } else { "_token" }) {
         let kind = kind.rsplit(is_separator).next().unwrap_or(kind);
-        let is_a_models = KINDS_OF_MODEL_TOKEN.iter().any(|known| known.eq_ignore_ascii_case(kind));
+        let is_among = |kinds: &[&str]| kinds.iter().any(|known| known.eq_ignore_ascii_case(kind));
+        let is_a_models =
+            is_among(&SPECIAL_TOKENS) || (!is_a_dashed_flag && is_among(&MEASURED_TOKENS));
         return is_a_variable || !is_a_models;
     }
     if let Some(kind) = without_ending(name, "key").or(without_ending(name, "keys")) {

@@ -148,6 +148,7 @@ fn any_other_token_is_a_secret_and_so_is_a_generated_value_of_a_models() {
         ("--hf-token", "open-sesame"),
         ("--whisper-token", "open-sesame"),
         ("--eos-api-token", "open-sesame"),
+        ("--output-token", "open-sesame"),
         ("--stop-token", "9f3c1a7be24d80c5"),
     ] {
         for text in shown_each_way(flag, value) {
