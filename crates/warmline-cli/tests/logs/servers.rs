@@ -140,5 +140,5 @@ fn vllm_on_a_cpu_finishes_loading_though_it_compiles_nothing() {
          INFO 01-02 10:00:10 [api.py:2] Starting vLLM server on http://0.0.0.0:8000
          INFO:     Application startup complete.\n",
     );
-    assert_eq!(summary(&load), "example/small ok 10: boot 5, device_load 3, readiness 1, warmup 1");
+    assert_eq!(summary(&load), "example/small ok 10: boot 5, device_load 3, warmup 1, readiness 1");
 }
