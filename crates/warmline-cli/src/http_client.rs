@@ -23,6 +23,7 @@ use tower::{BoxError, ServiceExt, service_fn};
 use tower_http::follow_redirect::FollowRedirect;
 use tower_http::follow_redirect::policy::{self, Action, Attempt, FilterCredentials, PolicyExt};
 use url::{Position, Url};
+use warmline::__private::export::proxies_from_environment;
 
 const MAX_REDIRECTS: usize = 10;
 /// A followed log or a slow answer can be silent for long, so only a keep-alive shows that its
@@ -45,9 +46,15 @@ pub(crate) struct Client {
 
 impl Client {
     /// Follows the proxy variables, and trusts the system's certificate authorities.
-    pub(crate) fn from_environment() -> Result<Self, BoxError> {
-        let tls = kube::Config::new(Uri::default()).rustls_client_config()?;
-        Ok(Self { tls, proxies: Matcher::from_env(), stays_on_host: false })
+    pub(crate) fn from_environment(url: &Url) -> Result<Self, BoxError> {
+        let mut config = kube::Config::new(Uri::default());
+        let mut tls = config.rustls_client_config();
+        // A slim image has no authorities, and plain HTTP needs none.
+        if tls.is_err() && url.scheme() == "http" {
+            config.root_cert = Some(Vec::new());
+            tls = config.rustls_client_config();
+        }
+        Ok(Self { tls: tls?, proxies: proxies_from_environment(), stays_on_host: false })
     }
 
     /// A POST if there is a `body`, and else a GET. A user and password in `url` log in.

@@ -200,10 +200,19 @@ fn plain_http_to_prometheus_goes_through_the_proxy_unless_it_is_exempt() {
     let url = format!("http://you:it@{closed}");
     let through = ("HTTP_PROXY", &*format!("http://{LOGIN}@{}", proxy.address));
     assert_advise_says(&url, &[through], "has no start");
-    assert_advise_says(&url, &[through, ("NO_PROXY", "127.0.0.1")], "Connection refused");
+    for exempt in ["127.0.0.1", "*", "example.com, *"] {
+        assert_advise_says(&url, &[through, ("NO_PROXY", exempt)], "Connection refused");
+    }
     let [request] = &proxy.requests()[..] else { panic!("{:?}", proxy.requests()) };
     assert!(request.starts_with(&format!("GET http://{closed}/api/v1/query?")), "{request}");
     assert!(request.contains(&format!("proxy-{BASIC_LOGIN}")), "{request}");
+}
+
+#[test]
+fn plain_http_to_prometheus_needs_no_certificate_authorities() {
+    let (server, empty) = (Server::plain(), tempfile::tempdir().unwrap());
+    let none = [("SSL_CERT_FILE", "/dev/null"), ("SSL_CERT_DIR", empty.path().to_str().unwrap())];
+    assert_advise_says(&format!("http://{}", server.address), &none, "has no start");
 }
 
 #[test]

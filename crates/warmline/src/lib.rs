@@ -108,6 +108,8 @@ pub mod __private {
         pub use warmline_core::drops::{Drops, Reason};
     }
     pub mod export {
+        #[cfg(any(feature = "otlp-http", feature = "otlp-grpc"))]
+        pub use crate::export::proxies_from_environment;
         pub use crate::export::{
             export_traces, export_traces_patiently, traces_have_a_destination,
         };

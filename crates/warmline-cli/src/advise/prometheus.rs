@@ -105,7 +105,7 @@ impl Prometheus {
     }
 
     async fn get(&self) -> Result<(StatusCode, Vec<u8>), String> {
-        let client = Client::from_environment().map_err(|error| root_cause(&*error))?;
+        let client = Client::from_environment(&self.url).map_err(|error| root_cause(&*error))?;
         let response = client.send(&self.url, HeaderMap::new(), None).await;
         let mut response = response.map_err(|error| root_cause(&*error))?;
         let mut body = Vec::new();

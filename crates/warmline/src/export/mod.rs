@@ -25,4 +25,6 @@ mod span_data;
 pub(crate) mod spans;
 pub(crate) mod wakeups;
 
+#[cfg(any(feature = "otlp-http", feature = "otlp-grpc"))]
+pub use otlp::connect::proxies_from_environment;
 pub use replay::{export_traces, export_traces_patiently, traces_have_a_destination};

@@ -29,10 +29,20 @@ pub(super) struct Connector {
     tls: Option<super::tls::Tls>,
 }
 
+/// The proxies of `HTTP_PROXY` and its kin.
+pub fn proxies_from_environment() -> Matcher {
+    let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy"));
+    // hyper-util applies `*` to names, but not to IP addresses.
+    if exempt.is_ok_and(|hosts| hosts.split(',').any(|host| host.trim() == "*")) {
+        return Matcher::builder().build();
+    }
+    Matcher::from_env()
+}
+
 impl Connector {
     pub(super) fn new(to: &Destination) -> Result<Self, Box<dyn Error>> {
         let proxy = match to.protocol {
-            Protocol::Http => Matcher::from_env().intercept(&to.url),
+            Protocol::Http => proxies_from_environment().intercept(&to.url),
             Protocol::Grpc => None,
         };
         if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() != Some("http")) {

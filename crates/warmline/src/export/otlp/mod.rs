@@ -3,7 +3,7 @@
 
 mod answer;
 #[cfg(any(feature = "otlp-http", feature = "otlp-grpc"))]
-mod connect;
+pub(super) mod connect;
 #[cfg(any(feature = "otlp-http", feature = "otlp-grpc"))]
 mod delta;
 #[cfg(feature = "otlp-grpc")]
