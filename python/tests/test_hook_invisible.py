@@ -112,7 +112,7 @@ def test_from_3_12_nothing_is_replaced(tmp_path):
 OWN_COMPILER = """
 import importlib.machinery, importlib.util
 class Loader(importlib.machinery.SourceFileLoader):
-    def source_to_code(self, data, path):
+    def source_to_code(self, data, path, *_):
         return compile(data, path, "exec")
 spec = importlib.util.spec_from_loader("server", Loader("server", "server.py"))
 spec.loader.exec_module(importlib.util.module_from_spec(spec))
