@@ -100,6 +100,26 @@ def test_steps_fill_vllm_s_boot_and_nothing_counts_twice(folder):
     assert load.counts_nothing_twice
 
 
+def test_a_worker_that_outlives_its_parents_import_is_not_inside_it(folder):
+    write(
+        folder,
+        first=SLOW,
+        second=SLOW,
+        worker="import first; print(flush=True); input(); import second",
+        plugin="import __main__; __main__.worker.stdout.readline()",
+        main=f"""
+            import subprocess, sys
+            pipe = subprocess.PIPE
+            worker = subprocess.Popen([sys.executable, "worker.py"], stdin=pipe, stdout=pipe)
+            import plugin
+            worker.communicate(b"go on")
+            {READY}
+        """,
+    )
+    (load,) = start(folder, MAIN)
+    assert {"import plugin", "import first", "import second"} <= set(load.paths)
+
+
 def test_each_torchserve_worker_fills_its_own_row(folder):
     write(
         folder,

@@ -150,7 +150,7 @@ pub mod __private {
             MAX_SPANS, MAX_TEXT_BYTES, MISSED_MARKER, MOSTLY_IN, OTHER, Outcome, PROCESS_PID,
             PROCESS_TITLE, Part, ProcessState, Progress, RANK, RELOAD, ROOT, SAMPLED, SERVER, Span,
             SpanIndex, Stall, THREAD_ID, Timeline, Times, UNATTRIBUTED, VERSION, WAITS_ON,
-            Whereabouts, kept, kept_name, short_path,
+            Whereabouts, is_installed, kept, kept_name, short_path,
         };
         pub mod evidence {
             pub use warmline_core::timeline::evidence::{

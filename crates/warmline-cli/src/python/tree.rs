@@ -52,13 +52,21 @@ fn find_hosts(steps: &[HookStep], parents: &mut [Option<usize>], record: &StepRe
     by_start.sort_by_key(|&index| (steps[index].start, std::cmp::Reverse(steps[index].end)));
     // Only steps that are still running are kept, so each process has a few for each thread.
     let mut running: HashMap<u32, Vec<usize>> = HashMap::new();
+    let mut last_ends = HashMap::new();
+    for step in steps {
+        let end = last_ends.entry(step.process).or_insert(step.end);
+        *end = step.end.max(*end);
+    }
     for index in by_start {
         let step = &steps[index];
+        // A worker that goes on after its parent's import only ran beside that.
+        let is_beside =
+            |host: &HookStep| host.kind == StepKind::Import && last_ends[&step.process] > host.end;
         if parents[index].is_none() {
             let processes = [Some(step.process), record.parent_of(step.process)];
             let hosts = processes.into_iter().filter_map(|process| running.get(&process?));
             parents[index] = (hosts.flatten().copied())
-                .filter(|&host| handed_over(&steps[host], step))
+                .filter(|&host| handed_over(&steps[host], step) && !is_beside(&steps[host]))
                 .min_by_key(|&host| steps[host].length());
         }
         if step.length() >= SHORTEST_HOST {

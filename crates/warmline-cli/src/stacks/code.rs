@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use warmline::__private::timeline::{Frame, MAX_TEXT_BYTES, kept, short_path};
+use warmline::__private::timeline::{Frame, MAX_TEXT_BYTES, is_installed, kept, short_path};
 
 /// Libraries that only carry out what their caller asked for.
 const PLUMBING: [&str; 26] = [
@@ -266,7 +266,7 @@ fn is_plumbing(frame: &RawFrame<'_>, kind: FunctionKind, callee: Option<&RawFram
         return callee.is_some_and(|callee| starts.iter().any(|start| callee.file.contains(start)))
             || frame.name.starts_with("__create_fn__");
     }
-    if file.contains("-packages/") {
+    if is_installed(file) {
         let package = short_path(file).split('/').next().unwrap_or_default();
         return kind == FunctionKind::Call && PLUMBING.contains(&package);
     }

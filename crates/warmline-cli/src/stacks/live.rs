@@ -96,7 +96,8 @@ impl Live {
         for &(id, start) in loads {
             let still_since = since.saturating_duration_since(start);
             let load = self.loads.entry(id).or_default();
-            load.note(stall.clone().map(|stall| Stall { start: seconds(still_since), ..stall }));
+            let stall = stall.clone().map(|stall| Stall { start: seconds(still_since), ..stall });
+            load.note(stall, self.movement.has_just_arrived(holder.pid));
             let (processes, stalls) = (processes.clone(), load.stalls.clone());
             tracker.set_whereabouts(
                 id,
@@ -156,12 +157,16 @@ fn count_steps(load: &Timeline) -> (usize, usize) {
 }
 
 impl LiveLoad {
-    fn note(&mut self, stall: Option<Stall>) {
+    /// With `may_be_moving_on`, a known stall keeps its place: the new one is not where the time went.
+    fn note(&mut self, stall: Option<Stall>, may_be_moving_on: bool) {
         if let Some(last) = self.stalls.last_mut().filter(|last| !last.is_over) {
-            if stall.as_ref().is_some_and(|stall| stall.start == last.start) {
-                self.stalls.pop();
-            } else {
-                (last.is_over, self.announced) = (true, None);
+            match stall.as_ref().filter(|stall| stall.start == last.start) {
+                Some(stall) if may_be_moving_on => {
+                    last.seconds = stall.seconds;
+                    return;
+                }
+                Some(_) => _ = self.stalls.pop(),
+                None => (last.is_over, self.announced) = (true, None),
             }
         }
         self.stalls.extend(stall);

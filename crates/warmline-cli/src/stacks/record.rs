@@ -49,6 +49,8 @@ pub(super) struct SampleRun {
     pub(super) time: Range<Instant>,
     /// When its first and last samples were taken.
     pub(super) taken: RangeInclusive<Instant>,
+    /// How many samples really found this.
+    pub(super) count: u32,
     pub(super) stack: Arc<Stack>,
     pub(super) wait: Wait,
     pub(super) wakes: u32,
@@ -82,6 +84,7 @@ impl SampleHistory {
                 });
                 (track.title, track.is_alive) = (process.title.clone(), true);
                 track.is_python |= process.is_python;
+                let count = u32::from(!process.is_stale);
                 match track.runs.last_mut() {
                     Some(run)
                         if run.time.end == midway
@@ -90,6 +93,7 @@ impl SampleHistory {
                     {
                         (run.time.end, run.wakes) = (at, thread.wakes);
                         run.taken = *run.taken.start()..=at;
+                        run.count += count;
                     }
                     _ => {
                         let (stack, wait) = (thread.stack.clone(), thread.wait.clone());
@@ -97,6 +101,7 @@ impl SampleHistory {
                         track.runs.push(SampleRun {
                             time,
                             taken,
+                            count,
                             stack,
                             wait,
                             wakes: thread.wakes,
@@ -110,6 +115,10 @@ impl SampleHistory {
         if self.runs_added >= MAX_RUNS {
             self.coarsen();
         }
+    }
+
+    pub(super) fn last_sample(&self) -> Option<Instant> {
+        self.last_sample
     }
 
     pub(super) fn mean_interval(&self) -> Option<Duration> {
@@ -131,6 +140,7 @@ impl SampleHistory {
                     if joins {
                         kept.time.end = next.time.end;
                         kept.taken = *kept.taken.start()..=*next.taken.end();
+                        kept.count += next.count;
                     }
                     joins
                 });
@@ -161,7 +171,14 @@ pub(super) mod tests {
     /// Process 1 is the parent of all others.
     pub(in crate::stacks) fn process(pid: i32, frames: &str, wait: Wait) -> ProcessSample {
         let (parent, threads) = (i32::from(pid != 1), vec![thread(None, frames, wait)]);
-        ProcessSample { pid, parent, title: "python".into(), is_python: true, threads }
+        ProcessSample {
+            pid,
+            parent,
+            title: "python".into(),
+            is_python: true,
+            is_stale: false,
+            threads,
+        }
     }
 
     #[test]

@@ -13,6 +13,8 @@ pub(super) struct ProcessSample {
     pub(super) parent: i32,
     pub(super) title: Arc<str>,
     pub(super) is_python: bool,
+    /// Whether the stacks could not be read, so that these are an earlier sample's.
+    pub(super) is_stale: bool,
     /// The main thread, and then any other that runs code of the program's.
     pub(super) threads: Vec<ThreadSample>,
 }
@@ -54,6 +56,8 @@ pub(super) enum Wait {
     },
     /// An event loop or a listening socket, with the addresses that it watches.
     Events(Arc<str>),
+    /// An event loop that listens for no client, and watches these peers outside the tree.
+    Replies(Arc<str>),
     Stopped,
     Unknown,
 }
@@ -83,7 +87,7 @@ impl Wait {
             Self::Sleep => WaitRole::Sleeping,
             Self::OwnPeer(_) | Self::Pipe { .. } | Self::LocalSocket => WaitRole::Waiting,
             Self::Child | Self::Lock { .. } | Self::Unknown => WaitRole::Waiting,
-            Self::Events(_) => WaitRole::Idle,
+            Self::Events(_) | Self::Replies(_) => WaitRole::Idle,
         }
     }
 
@@ -112,7 +116,7 @@ impl fmt::Display for Wait {
             Self::Child => write!(f, "a child process"),
             Self::Lock { .. } => write!(f, "a lock or another thread (futex)"),
             Self::Events(addresses) if addresses.is_empty() => write!(f, "events"),
-            Self::Events(addresses) => write!(f, "events ({addresses})"),
+            Self::Events(addresses) | Self::Replies(addresses) => write!(f, "events ({addresses})"),
             Self::Stopped => write!(f, "a signal to continue"),
         }
     }

@@ -111,7 +111,10 @@ impl Inference for Sampler {
         ending: Option<&Ending>,
     ) -> Vec<Event<Instant>> {
         let record = lock(&self.record);
-        let mut events = steps::events(&record, load, &during, ending);
+        // Nothing is sampled while the server shuts down, so no step may claim that time.
+        let is_last = |at: &Instant| record.last_sample() <= Some(*at) && during.contains(at);
+        let stopped_at = self.told_to_stop_at.get().copied().filter(is_last);
+        let mut events = steps::events(&record, load, &during, stopped_at, ending);
         let mut attributes = Attributes::default();
         if let Some(interval) = record.mean_interval().filter(|_| !events.is_empty()) {
             attributes.set(INTERVAL, Attribute::Float(seconds(interval)));

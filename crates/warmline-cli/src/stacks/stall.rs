@@ -141,6 +141,13 @@ impl Movement {
         Some(holder)
     }
 
+    /// Whether the process has only just reached its place, so that this may be the end of a stall.
+    pub(super) fn has_just_arrived(&self, pid: i32) -> bool {
+        let Some(arrivals) = self.arrivals.get(&pid) else { return false };
+        let ends = arrivals.front().zip(arrivals.back());
+        ends.is_some_and(|(&(oldest_sample, _), &(_, first_seen))| first_seen >= oldest_sample)
+    }
+
     /// Adds what the holder and its children have done since this was last called.
     pub(super) fn worked(&mut self, work: WorkDone) {
         self.ticks.back_mut().into_iter().for_each(|tick| tick.work = work);
@@ -275,6 +282,21 @@ mod tests {
         let looping = |tick| vec![process(1, &format!("a.py:spin:{}", line(tick)), Wait::Running)];
         let outcome = after_30_s(WorkDone::default(), looping);
         assert_eq!((outcome.still_seconds, outcome.progress), (30, Progress::Busy));
+    }
+
+    #[test]
+    fn a_process_has_just_arrived_until_the_move_is_sure() {
+        let (mut movement, zero) = (Movement::default(), Instant::now());
+        for tick in 0..80 {
+            let tree =
+                [process(1, if tick < 50 { "a.py:wait" } else { "a.py:serve" }, Wait::Sleep)];
+            movement.observe(zero + Duration::from_millis(tick * 100), &tree);
+            let is_still_the_first_stay = movement.still_since() == Some(zero);
+            if tick > 10 && is_still_the_first_stay {
+                assert_eq!(movement.has_just_arrived(1), tick >= 50, "{tick}");
+            }
+        }
+        assert!(!movement.has_just_arrived(1) && movement.still_since() > Some(zero));
     }
 
     #[test]

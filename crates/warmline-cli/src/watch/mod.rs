@@ -28,6 +28,13 @@ mod linux {
 
     /// Starts watching, before the child is spawned. The caller must then reap orphans too.
     pub(crate) fn start(tracker: &Arc<Tracker>) {
+        let ours = std::process::id().to_string();
+        if std::fs::read_link("/proc/self").is_ok_and(|seen| seen.as_os_str() != &*ours) {
+            warn(
+                "cannot see the server's processes, as /proc is another PID namespace's; mount \
+                  its own, as `unshare --mount-proc` does",
+            );
+        }
         tracker.expect_a_load();
         adopt_orphans(true);
         let tracker = Arc::downgrade(tracker);

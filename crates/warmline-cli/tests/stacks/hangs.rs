@@ -1,6 +1,6 @@
 //! Starts that stay in one place are named on standard error and in `/startup.json`.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpListener;
 
 use end_to_end::{Scrape, skip, tools};
@@ -73,6 +73,49 @@ fn a_slow_download_is_progressing() {
     });
     let load = hang(&["fetch_weights", &url], "progressing", "fetch_weights", "");
     assert!(number(&load["stalls"].as_array().unwrap().last().unwrap()["bytes_per_second"]) > 0.0);
+}
+
+#[test]
+fn a_download_of_many_files_is_progressing_though_each_arrives_as_its_connection_closes() {
+    let peer = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", peer.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in peer.incoming().flatten() {
+            let _ = client.read(&mut [0; 1000]);
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            let _ = client.write_all(&[&b"HTTP/1.0 200 OK\r\n\r\n"[..], &[0; 20_000]].concat());
+        }
+    });
+    let load = hang(&["fetch_each_shard", &url, "60"], "progressing", "fetch_each_shard", "");
+    assert!(number(&load["stalls"].as_array().unwrap().last().unwrap()["bytes_per_second"]) > 1e4);
+}
+
+#[test]
+fn retries_against_a_silent_peer_are_blocked() {
+    let peer = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", peer.local_addr().unwrap());
+    hang(&["fetch_each_shard", &url, "0.5"], "blocked", "fetch_each_shard", "the peer");
+}
+
+#[test]
+fn an_event_loops_wait_for_a_peer_is_a_step() {
+    let peer = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, name) = (peer.local_addr().unwrap(), "fetch_in_a_loop_of_events");
+    let load = hang(&[name, &address.port().to_string()], "blocked", name, &address.to_string());
+    assert!(spans(&load).any(|span| span["name"] == name), "{load:#}");
+}
+
+#[test]
+fn a_slow_shutdown_is_not_put_down_to_the_last_function() {
+    let start = Start::new();
+    let mut server = run(&mut start.python("hangs.py", &["stop_slowly"]));
+    stalls(&start, &mut server, "blocked", "stop_slowly", "a sleep");
+    drop(server);
+    let load = start.report();
+    let step = spans(&load).find(|span| span["name"] == "stop_slowly").unwrap();
+    let end = number(&step["start"]) + number(&step["seconds"]);
+    assert!(end <= number(&load["seconds"]) - 1.5, "{load:#}");
+    assert_eq!([&step["outcome"], &load["outcome"]], ["cancelled"; 2]);
 }
 
 #[test]

@@ -10,8 +10,8 @@ use crate::timeline::evidence::{
     BOUND_BY, GAP_SECONDS, GAP_START, GAPS, MAX_GAPS, SHARED_COUNTERS, gap_prefix,
 };
 use crate::timeline::{
-    Attribute, Attributes, CRITICAL, Intervals, Outcome, PROCESS_PID, RANK, ROOT, Span, SpanIndex,
-    Timeline, Times, UNATTRIBUTED, WAITS_ON,
+    Attribute, Attributes, CODE_FILE, CRITICAL, Intervals, Outcome, PROCESS_PID, RANK, ROOT, Span,
+    SpanIndex, Timeline, Times, UNATTRIBUTED, WAITS_ON, is_installed,
 };
 
 use super::explain::{activity, limit, what};
@@ -44,6 +44,8 @@ pub struct Row<'a> {
     pub children: Vec<Row<'a>>,
     /// The rows that were folded into this one. The page shows them when the row is opened.
     pub folded: Vec<Row<'a>>,
+    /// Whether the row's name begins with a function of the program's, and not of a library's.
+    pub is_the_programs: bool,
 }
 
 /// A row at its place in a list.
@@ -79,7 +81,8 @@ impl Row<'_> {
         self.outcome() == Outcome::Ok && self.children.iter().all(is_detail)
     }
 
-    /// Makes one row of a sampled call and the callee that had all its time.
+    /// Makes one row of a sampled call and the callee that had all its time. The name begins at the
+    /// program's own function, if there is one.
     fn join_its_callee(&mut self) {
         let has_it_all = |callee: &Self| callee.is_sampled() && callee.length == self.length;
         if !self.is_sampled() || !matches!(&self.children[..], [only] if has_it_all(only)) {
@@ -87,7 +90,13 @@ impl Row<'_> {
         }
         let Some((callee, caller)) = self.children.pop().zip(self.span) else { return };
         let innermost = callee.name.rsplit(CALLS).next().unwrap_or_default();
-        *self = Self { name: format!("{}{CALLS}{innermost}", caller.name), ..callee };
+        let is_the_programs = self.is_the_programs || callee.is_the_programs;
+        let name = if callee.is_the_programs && !self.is_the_programs {
+            callee.name.clone()
+        } else {
+            format!("{}{CALLS}{innermost}", caller.name)
+        };
+        *self = Self { name, is_the_programs, ..callee };
     }
 }
 
@@ -266,6 +275,7 @@ impl<'a> Folding<'a> {
             length,
             what,
             cause: cause.filter(|_| !says_enough),
+            is_the_programs: span.attributes.text(CODE_FILE).is_some_and(|it| !is_installed(it)),
             ..Row::default()
         }
     }
@@ -281,10 +291,9 @@ impl<'a> Folding<'a> {
         let representative = copies.iter().copied().min_by_key(severity).unwrap_or(copies[0]);
         let mut row = self.step(representative);
         row.name = format!("{} ×{}", self.span(representative).name, copies.len());
-        // The bar is that of the copy that readiness waited for.
-        let waited_for = copies.iter().find(|&&index| !is_off_the_path(self.span(index)));
-        if let Some(&index) = waited_for.filter(|_| !row.off_the_path.is_empty()) {
-            (row.ranges, row.off_the_path) = (self.step(index).ranges, Vec::new());
+        // If readiness waited for any copy, it waited for this step.
+        if copies.iter().any(|&index| !is_off_the_path(self.span(index))) {
+            row.off_the_path.clear();
         }
         for &index in copies {
             let rank = self.rank(index).unwrap_or_default();

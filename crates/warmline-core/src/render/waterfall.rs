@@ -47,7 +47,7 @@ pub fn dated_waterfall(load: &Timeline, now: Duration, date: Option<String>) -> 
         lines.extend(rows::lines(&gaps, MAX_ROWS).0);
     }
     let lanes = lanes(load, now);
-    let (lanes, _) = rows::lines(&lanes, MAX_LANES);
+    let (lanes, lanes_left_out) = rows::lines(&lanes, MAX_LANES);
     let columns = Columns::new(load, now, lines.iter().chain(&lanes));
     for line in &lines {
         columns.push_row(&mut text, line);
@@ -60,6 +60,9 @@ pub fn dated_waterfall(load: &Timeline, now: Duration, date: Option<String>) -> 
     }
     for lane in &lanes {
         columns.push_row(&mut text, lane);
+    }
+    if lanes_left_out > 0 {
+        let _ = writeln!(text, "  and {lanes_left_out} shorter lanes, which the page shows");
     }
     let is_drawn_aside = |line: &ListedRow<'_>| columns.bar(line.row).contains(ASIDE);
     if lines.iter().chain(&lanes).any(is_drawn_aside) {
@@ -412,6 +415,18 @@ m ready in 550 s (DOUBTFUL, a reload)
         let text = waterfall(&load, ms(1000));
         let names = text.lines().skip(1).take(3).filter_map(|line| line.split_whitespace().next());
         assert_eq!(Vec::from_iter(names), ["download", "compile", "download"]);
+    }
+
+    #[test]
+    fn a_chain_of_calls_is_named_from_the_programs_own_function() {
+        let (mut load, mut caller) = (Timeline::of("m"), ROOT);
+        let library = "/v/site-packages/a/b.py";
+        for (name, file) in [("serve", library), ("load", "app.py"), ("fit", library)] {
+            let facts = json!({"sampled": true, "code.file.path": file});
+            caller = step(&mut load, caller, name, (0, 1000), facts);
+        }
+        load.ended(ROOT, ms(1000), Outcome::Ok.into());
+        assert!(waterfall(&load, ms(0)).contains("\n  load › fit "));
     }
 
     #[test]

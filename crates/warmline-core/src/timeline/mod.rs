@@ -24,7 +24,9 @@ pub use critical::CriticalPath;
 pub use event::{Change, Event, Part, Refusal};
 pub use intervals::Intervals;
 pub use outcome::{Ending, Outcome};
-pub use whereabouts::{Frame, ProcessState, Progress, Stall, Whereabouts, short_path};
+pub use whereabouts::{
+    Frame, ProcessState, Progress, Stall, Whereabouts, is_installed, short_path,
+};
 
 use crate::ids::{Ids, SpanId};
 use crate::text::shorten;

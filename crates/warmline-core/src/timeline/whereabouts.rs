@@ -114,6 +114,11 @@ impl fmt::Display for Frame {
     }
 }
 
+/// Whether a source file is an installed library's, and not the program's own.
+pub fn is_installed(file: &str) -> bool {
+    file.contains("-packages/")
+}
+
 /// A source file's path from its package's folder, or else its name alone.
 pub fn short_path(file: &str) -> &str {
     let packaged =

@@ -38,7 +38,7 @@ pub struct Load {
     pub started_at: Option<String>,
     #[serde(default, deserialize_with = "read_back::seconds")]
     pub seconds: Option<f64>,
-    /// By phase, and `unattributed`.
+    /// By phase, and `unattributed`. Phases that ran side by side each count.
     #[serde(default, deserialize_with = "read_back::phase_seconds")]
     pub phase_seconds: IndexMap<String, Option<f64>>,
     /// The time that no innermost step covers.

@@ -7,8 +7,11 @@ use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 use procfs::process::Process;
 
-use super::sockets;
+use super::sockets::{self, Ends, TcpConnection};
 use crate::stacks::stall::WorkDone;
+
+/// Opening and closing a connection takes fewer bytes than this, even with TLS.
+const HANDSHAKE_BYTES: u64 = 16_000;
 
 /// A process's CPU time in nanoseconds, where `/proc` has only hundredths of a second.
 pub(super) fn cpu_time(pid: i32) -> Option<Duration> {
@@ -21,6 +24,29 @@ pub(in crate::stacks) struct Counters {
     totals: HashMap<i32, Totals>,
     /// The thread that was last asked about, and how many bytes it had written.
     written: Option<(i32, u64)>,
+    traffic: Option<Traffic>,
+}
+
+/// The bytes that a whole network namespace has received.
+#[derive(Clone, Copy, Default)]
+struct Traffic {
+    loopback: u64,
+    others: u64,
+}
+
+impl Traffic {
+    fn around(pid: i32) -> Option<Self> {
+        let mut traffic = Self::default();
+        for (name, device) in Process::new(pid).ok()?.dev_status().ok()? {
+            let total = if name == "lo" { &mut traffic.loopback } else { &mut traffic.others };
+            *total += device.recv_bytes;
+        }
+        Some(traffic)
+    }
+
+    fn on_the_way_of(self, connection: Ends) -> u64 {
+        if connection.is_on_loopback() { self.loopback } else { self.others }
+    }
 }
 
 #[derive(Default)]
@@ -29,8 +55,8 @@ struct Totals {
     file_bytes: u64,
     /// The most memory that the process has held, so that churn is not taken for growth.
     resident_bytes: u64,
-    /// The bytes that each socket has received, by its inode.
-    received: HashMap<u64, u64>,
+    /// By the socket's inode.
+    connections: HashMap<u64, TcpConnection>,
 }
 
 impl Counters {
@@ -38,6 +64,8 @@ impl Counters {
     pub(in crate::stacks) fn work_of(&mut self, pids: &[i32], tree: &[i32]) -> WorkDone {
         let mut work = WorkDone::default();
         let mut earlier = std::mem::take(&mut self.totals);
+        let were_open = earlier.values().flat_map(|totals| totals.connections.values());
+        let were_open = were_open.filter(|it| !it.is_within_the_tree).map(|it| it.ends).collect();
         for &pid in pids {
             let Some(cpu) = cpu_time(pid) else { continue };
             let totals = match earlier.remove(&pid) {
@@ -47,7 +75,20 @@ impl Counters {
             };
             self.totals.insert(pid, totals);
         }
+        if let Some(&pid) = tree.first() {
+            work.received_bytes = work.received_bytes.max(self.received_at_the_end(pid, were_open));
+        }
         work
+    }
+
+    /// A socket's count goes with it, and a small file arrives just before that. So when one of
+    /// these connections has finished, the namespace's traffic since the last call is taken for its.
+    fn received_at_the_end(&mut self, pid: i32, were_open: Vec<Ends>) -> u64 {
+        let before = std::mem::replace(&mut self.traffic, Traffic::around(pid));
+        let Some((before, now)) = before.zip(self.traffic) else { return 0 };
+        let bytes = |it: Ends| now.on_the_way_of(it).saturating_sub(before.on_the_way_of(it));
+        let most = sockets::finished(pid, were_open).into_iter().map(bytes).max();
+        most.filter(|&bytes| bytes >= HANDSHAKE_BYTES).unwrap_or(0)
     }
 
     /// Whether this thread has written to a file or pipe since the last call.
@@ -73,14 +114,14 @@ fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkD
     work.local_bytes += totals.file_bytes.saturating_sub(before.file_bytes);
     work.memory_bytes += totals.resident_bytes.saturating_sub(before.resident_bytes);
     for connection in sockets::connections(pid, tree) {
-        let known = before.received.get(&connection.inode).copied().unwrap_or(0);
+        let known = before.connections.get(&connection.inode).map_or(0, |known| known.received);
         let new = connection.received.saturating_sub(known);
         if connection.is_within_the_tree {
             work.local_bytes += new;
         } else {
             work.received_bytes += new;
         }
-        totals.received.insert(connection.inode, connection.received);
+        totals.connections.insert(connection.inode, connection);
     }
     totals
 }

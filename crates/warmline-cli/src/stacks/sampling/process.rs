@@ -94,6 +94,7 @@ impl SampledProcess {
             parent: *parent,
             title: title.clone(),
             is_python: *is_python,
+            is_stale: false,
             threads: Vec::new(),
         };
         let has_started = *is_a_fork || cpu >= INTERPRETER_START || now > self.first_seen + REFRESH;
@@ -106,6 +107,7 @@ impl SampledProcess {
             Some(threads) => sample.threads = self.python_threads(threads, is_busy, tree),
             // A failed reading is made again next time, and the last one stands until then.
             None if has_stacks && self.latest.as_ref().is_some_and(|last| last.is_python) => {
+                self.latest.as_mut()?.is_stale = true;
                 return Some(());
             }
             None => {
@@ -136,9 +138,11 @@ impl SampledProcess {
         if known.is_none() {
             (self.reader, self.waits) = (StackReader::default(), Waits::new(self.pid));
         }
-        // A fork is soon replaced by another program, or takes a title.
+        // A fork is soon replaced by another program, or takes a title. A process with no program
+        // is about to be a zombie.
         let is_fresh = |known: &ProcessIdentity| {
-            now < known.read_at + REFRESH.min(known.read_at - self.first_seen)
+            let lasts = REFRESH.min(known.read_at - self.first_seen);
+            known.program.is_some() && now < known.read_at + lasts
         };
         if known.as_ref().is_some_and(is_fresh) {
             self.identity = known;

@@ -12,6 +12,19 @@ pub(super) struct TcpConnection {
     pub(super) inode: u64,
     pub(super) is_within_the_tree: bool,
     pub(super) received: u64,
+    pub(super) ends: Ends,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Ends {
+    local: SocketAddr,
+    remote: SocketAddr,
+}
+
+impl Ends {
+    pub(super) fn is_on_loopback(&self) -> bool {
+        self.remote.ip().to_canonical().is_loopback()
+    }
 }
 
 struct Table(Vec<TcpNetEntry>);
@@ -81,13 +94,30 @@ pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<TcpConnection> {
         return Vec::new();
     }
     let table = Table::of(pid);
-    let made =
-        table.0.iter().filter(|entry| inodes.contains(&entry.inode) && !table.is_inbound(entry));
+    let made = table.0.iter().filter(|entry| {
+        inodes.contains(&entry.inode)
+            && entry.state != TcpState::SynSent
+            && !table.is_inbound(entry)
+    });
     made.filter_map(|entry| {
         let (inode, is_within_the_tree) = (entry.inode, table.is_within(entry, tree));
-        Some(TcpConnection { inode, is_within_the_tree, received: received(entry)? })
+        let ends = Ends { local: entry.local_address, remote: entry.remote_address };
+        Some(TcpConnection { inode, is_within_the_tree, received: received(entry)?, ends })
     })
     .collect()
+}
+
+/// Those of these connections that both sides have closed. A silent peer never closes its side.
+pub(super) fn finished(pid: i32, mut connections: Vec<Ends>) -> Vec<Ends> {
+    if !connections.is_empty() {
+        let table = Table::of(pid);
+        let is_over = |state: &_| matches!(state, TcpState::TimeWait | TcpState::LastAck);
+        for open in table.0.iter().filter(|entry| !is_over(&entry.state)) {
+            connections
+                .retain(|it| (it.local, it.remote) != (open.local_address, open.remote_address));
+        }
+    }
+    connections
 }
 
 /// `/proc` counts no socket's bytes, so this asks as `ss` does. See sock_diag(7).

@@ -179,11 +179,12 @@ impl Waits {
         let watched = watched.unwrap_or_default();
         let descriptor =
             |line: &str| line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok();
-        let mut addresses = Vec::new();
+        let (mut addresses, mut is_listening) = (Vec::new(), false);
         for descriptor in watched.lines().filter_map(descriptor).take(MAX_DESCRIPTORS) {
             match self.on_descriptor(descriptor, tree) {
                 Some(Wait::Events(address)) if !address.is_empty() => {
-                    addresses.push(address.to_string())
+                    addresses.push(address.to_string());
+                    is_listening = true;
                 }
                 Some(peer @ Wait::Peer(_)) => addresses.push(peer.to_string()),
                 _ => {}
@@ -191,7 +192,12 @@ impl Waits {
         }
         addresses.sort();
         addresses.dedup();
-        Wait::Events(addresses.join(", ").into())
+        let words = addresses.join(", ").into();
+        if is_listening || addresses.is_empty() {
+            Wait::Events(words)
+        } else {
+            Wait::Replies(words)
+        }
     }
 
     fn path_at(&self, address: u64) -> Option<Arc<str>> {

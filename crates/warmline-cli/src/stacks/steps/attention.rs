@@ -33,6 +33,7 @@ pub(super) struct ThreadSamples<'a> {
 pub(super) struct Sample<'a> {
     pub(super) time: Range<Duration>,
     pub(super) taken: RangeInclusive<Duration>,
+    pub(super) count: u32,
     pub(super) stack: &'a Stack,
     pub(super) wait: &'a Wait,
     role: WaitRole,
@@ -41,6 +42,11 @@ pub(super) struct Sample<'a> {
 impl Sample<'_> {
     pub(super) fn length(&self) -> Duration {
         self.time.end - self.time.start
+    }
+
+    /// One that was taken just before or after still reaches into that time.
+    pub(super) fn was_taken_in(&self, time: &Range<Duration>) -> bool {
+        time.start <= *self.taken.end() && *self.taken.start() <= time.end
     }
 }
 
@@ -123,11 +129,20 @@ fn samples<'a>(track: &'a Track, during: &Range<Instant>) -> Vec<Sample<'a>> {
             in_load(run.time.start)..in_load(if goes_on { during.end } else { run.time.end });
         let role = match run.wait.role() {
             WaitRole::Sleeping if sleeps[&*run.stack] > POLLING_WAKES => WaitRole::Waiting,
+            // Its peer may be one that it only keeps in touch with, so any other work comes first.
+            WaitRole::Idle if matches!(run.wait, Wait::Replies(_)) => WaitRole::Waiting,
             role => role,
         };
         if !time.is_empty() {
             let taken = in_load(*run.taken.start())..=in_load(*run.taken.end());
-            samples.push(Sample { time, taken, stack: &run.stack, wait: &run.wait, role });
+            samples.push(Sample {
+                time,
+                taken,
+                count: run.count,
+                stack: &run.stack,
+                wait: &run.wait,
+                role,
+            });
         }
     }
     samples

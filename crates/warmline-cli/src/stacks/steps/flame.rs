@@ -5,10 +5,11 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::time::Duration;
 
-use warmline::__private::timeline::short_path;
+use warmline::__private::timeline::{is_installed, short_path};
 
 use super::attention::Sample;
 use crate::stacks::code::{CallSite, FunctionKind, PythonFunction};
+use crate::stacks::sample::Wait;
 
 /// How often a step may divide into several.
 const MAX_LEVELS: usize = 3;
@@ -21,6 +22,8 @@ const LOOP_TURNS: u32 = 3;
 const LONG_IN_A_LOOP: Duration = Duration::from_secs(1);
 /// A call that goes on this long outside a gap is around it, and not a step of it.
 const FAR: Duration = Duration::from_secs(5);
+/// One or two samples of running code may have hit any short call.
+const FEWEST_SAMPLES: u32 = 3;
 /// A gap of less than this part of the shortest step is left unnamed.
 const SLIVER_PART: u32 = 8;
 
@@ -28,7 +31,7 @@ pub(super) struct SampledStep<'a> {
     pub(super) name: String,
     pub(super) time: Range<Duration>,
     pub(super) function: &'a PythonFunction,
-    /// The line that the function was on for longest.
+    /// The line that the function was on for longest, or 0 if no sample shows it.
     pub(super) line: u32,
     /// A callee that had most of the time, in calls too short or too plain for a step.
     pub(super) mostly_in: Option<String>,
@@ -65,11 +68,9 @@ pub(super) struct TimedCall<'a> {
 }
 
 impl TimedCall<'_> {
-    /// Whether `sample` was taken during the call. One from just before or after still reaches into
-    /// its time.
+    /// Whether `sample` was taken during the call.
     fn has(&self, sample: &Sample<'_>) -> bool {
-        self.time.start <= *sample.taken.end()
-            && *sample.taken.start() <= self.time.end
+        sample.was_taken_in(&self.time)
             && self.package.is_none_or(|package| sample.stack.import_of(package).is_some())
     }
 }
@@ -100,6 +101,14 @@ impl<'a> Branch<'a> {
 impl<'a> SampleGroup<'a> {
     fn length(&self) -> Duration {
         self.time.end - self.time.start
+    }
+
+    /// Whether the group is long enough for a step, and not only because samples were far apart.
+    fn is_surely_as_long_as(&self, shortest: Duration) -> bool {
+        let has_stayed = |sample: &Sample<'_>| *sample.wait != Wait::Running && sample.count > 1;
+        let count: u32 = self.samples.iter().map(|sample| sample.count).sum();
+        self.length() >= shortest
+            && (count >= FEWEST_SAMPLES || self.samples.iter().any(has_stayed))
     }
 
     fn site(&self, depth: usize) -> Option<&'a CallSite> {
@@ -170,15 +179,36 @@ impl<'a> Flame<'a> {
             return Vec::new();
         };
         let time = first.time.start.max(gap.start)..last.time.end.min(gap.end);
+        samples.retain(|sample| sample.was_taken_in(&gap));
         samples.retain(|sample| self.call.as_ref().is_none_or(|call| call.has(sample)));
         for sample in &mut samples {
             sample.time = sample.time.start.max(gap.start)..sample.time.end.min(gap.end);
         }
         let group = SampleGroup { time, samples };
-        if group.samples.is_empty() || group.length() < self.shortest / SLIVER_PART {
-            return Vec::new();
+        if group.length() < self.shortest / SLIVER_PART {
+            Vec::new()
+        } else if group.samples.is_empty() {
+            Vec::from_iter(self.own_code_of_the_import(group.time))
+        } else {
+            self.within(group, 0, 0)
         }
-        self.within(group, 0, 0)
+    }
+
+    /// A step for time that no sample fell in, between the imports that an import makes.
+    fn own_code_of_the_import(&self, time: Range<Duration>) -> Option<SampledStep<'a>> {
+        let call = self.call.as_ref()?;
+        let package = call.package?;
+        let stack = self.samples.iter().find(|sample| call.has(sample))?.stack;
+        Some(SampledStep {
+            name: format!("{package}'s own code"),
+            time,
+            function: &stack.own[stack.import_of(package)?].function,
+            line: 0,
+            mostly_in: None,
+            waits_on: None,
+            children: Vec::new(),
+            is_work: false,
+        })
     }
 
     /// The steps for a group whose samples agree on their first `known` frames, which have theirs.
@@ -189,6 +219,7 @@ impl<'a> Flame<'a> {
         level: usize,
     ) -> Vec<SampledStep<'a>> {
         let (time, length) = (group.time.clone(), group.length());
+        let is_long = group.is_surely_as_long_as(self.shortest);
         let mut depth = known;
         let mut chain = Vec::new();
         // Only an import's frame is known. In any other call, the innermost frame is surely inside.
@@ -202,7 +233,7 @@ impl<'a> Flame<'a> {
             let Some(place) = branches.iter().position(has_all) else { break branches };
             let (_, inner) = branches.swap_remove(place);
             if level > 0 || !self.encloses(&inner, depth) {
-                if length >= self.shortest {
+                if is_long {
                     chain.push(depth);
                 } else if !may_be_in_callers {
                     break Vec::new();
@@ -278,7 +309,7 @@ impl<'a> Flame<'a> {
         let mut kept: Vec<(Option<Branch<'a>>, SampleGroup<'a>)> = Vec::new();
         for (branch, group) in branches {
             // In a loop, a few samples in a row hit the same short call by chance.
-            let is_long = group.length() >= self.shortest
+            let is_long = group.is_surely_as_long_as(self.shortest)
                 && (turns[&branch] < LOOP_TURNS || group.length() >= LONG_IN_A_LOOP);
             match kept.last_mut() {
                 Some((None, short)) if !is_long => short.extend(group),
@@ -362,12 +393,14 @@ impl<'a> Flame<'a> {
                 format!("{}, line {}", short_path(&step.function.file), step.line)
             }
         };
-        let is_work = group.length() >= self.shortest && group.most(is_on_one_line).is_some();
+        let is_work =
+            group.is_surely_as_long_as(self.shortest) && group.most(is_on_one_line).is_some();
         Some(SampledStep { name, is_work, ..step })
     }
 }
 
-/// The calls of a chain that say most: its first, its last two, and each package's last.
+/// The calls of a chain that say most: its first, its last two, and each package's last. Of
+/// too many, a library's go before the program's own.
 fn telling(group: &SampleGroup<'_>, chain: &[usize]) -> Vec<usize> {
     let package = |depth: usize| group.site(depth).map(|site| site.function.package());
     let tells = |&(place, &depth): &(usize, &usize)| {
@@ -377,8 +410,13 @@ fn telling(group: &SampleGroup<'_>, chain: &[usize]) -> Vec<usize> {
     let mut kept = Vec::from_iter(
         all.filter(|call| chain.len() <= MAX_CHAIN || tells(call)).map(|(_, &depth)| depth),
     );
+    let is_a_librarys =
+        |&depth: &usize| group.site(depth).is_some_and(|it| is_installed(&it.function.file));
     while kept.len() > MAX_CHAIN {
-        kept.remove(kept.len() - 2);
+        let last = kept.len() - 1;
+        kept.remove(
+            kept[..last].iter().rposition(is_a_librarys).filter(|&it| it > 0).unwrap_or(last - 1),
+        );
     }
     kept
 }

@@ -30,13 +30,17 @@ const MAX_STEPS: usize = 500;
 const SHORTEST_STEP: Duration = Duration::from_millis(200);
 const STEP_PART: u32 = 200;
 
-/// The events that add the sampled steps to `load`. With no `ending`, it is still open.
+/// The events that add the sampled steps to `load`. With no `ending`, it is still open. No
+/// step goes on past `stopped_at`, when the server was told to stop.
 pub(super) fn events(
     record: &SampleHistory,
     load: &Timeline,
     during: &Range<Instant>,
+    stopped_at: Option<Instant>,
     ending: Option<&Ending>,
 ) -> Vec<Event<Instant>> {
+    let stopped_at = stopped_at.filter(|&at| during.end - at >= SHORTEST_STEP);
+    let during = &(during.start..stopped_at.unwrap_or(during.end));
     let (total, outcome) = (during.end - during.start, ending.map(|ending| ending.outcome));
     let threads = attention::threads(record, during, outcome == Some(Outcome::Ok));
     let room = MAX_STEPS.min(MAX_SPANS.saturating_sub(load.spans().len()));
@@ -60,6 +64,7 @@ pub(super) fn events(
             stalls: &load.whereabouts.stalls,
             during,
             is_cut_short: !matches!(outcome, Some(Outcome::Ok | Outcome::Error)),
+            was_stopped: stopped_at.is_some(),
         };
         let parent = if placed.host == ROOT { Part::Load } else { Part::Span(host.id) };
         context.tell(&placed.step, parent, &mut events);
@@ -74,6 +79,8 @@ struct Context<'a> {
     during: &'a Range<Instant>,
     /// Whether the steps that run to the load's end were left unfinished.
     is_cut_short: bool,
+    /// Whether `during` ends with a signal to stop, which the load outlasts.
+    was_stopped: bool,
 }
 
 impl Context<'_> {
@@ -95,6 +102,8 @@ impl Context<'_> {
         let end = zero + step.time.end;
         if end < self.during.end || !self.is_cut_short {
             events.push(Event::end(Part::Span(span), end, Outcome::Ok.into()));
+        } else if self.was_stopped {
+            events.push(Event::end(Part::Span(span), end, Outcome::Cancelled.into()));
         }
     }
 
@@ -111,6 +120,8 @@ impl Context<'_> {
         if step.function.kind != FunctionKind::Process {
             attributes.set(CODE_FUNCTION, text(&step.function.name));
             attributes.set(CODE_FILE, text(&step.function.file));
+        }
+        if step.line > 0 {
             attributes.set(CODE_LINE, Attribute::Integer(step.line.into()));
         }
         if let Some(callee) = &step.mostly_in {

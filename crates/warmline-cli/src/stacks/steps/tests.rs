@@ -34,7 +34,8 @@ fn load_of(record: &SampleHistory, zero: Instant, told: &[(&str, Range<u32>)]) -
         load.apply(Event::Begin { span, parent, name, phase, at, attributes }).unwrap();
         load.apply(Event::end(Part::Span(span), TICK * ticks.end, Outcome::Ok.into())).unwrap();
     }
-    for event in events(record, &load, &(zero..zero + TICK * 100), Some(&Outcome::Ok.into())) {
+    for event in events(record, &load, &(zero..zero + TICK * 100), None, Some(&Outcome::Ok.into()))
+    {
         load.apply(event.map_times(|at| at - zero)).unwrap();
     }
     load.apply(Event::end(Part::Load, TICK * 100, Outcome::Ok.into())).unwrap();
@@ -177,6 +178,75 @@ fn a_wait_for_a_tool_that_sleeps_is_the_callers_step() {
         vec![process(1, "app.py:<module>, app.py:probe_gpu", Wait::Child), tool]
     });
     assert_eq!(outline(&load), ["probe_gpu 40", "finish 60"]);
+}
+
+#[test]
+fn two_samples_of_running_code_name_only_their_caller_and_two_of_a_wait_name_the_call() {
+    for (wait, expected) in [(Wait::Running, "app.py, line 2 20"), (Wait::Sleep, "peek 20")] {
+        let (mut record, zero) = (SampleHistory::default(), Instant::now());
+        for second in 0..10 {
+            let inner = match second {
+                0..4 => ":1, lib.py:load",
+                4..6 => ":2, lib.py:peek",
+                _ => ":3, lib.py:warm",
+            };
+            let tree = [process(1, &format!("app.py:<module>{inner}"), wait.clone())];
+            record.add(zero + TICK * 10 * second, &tree, false);
+        }
+        assert_eq!(outline(&load_of(&record, zero, &[])), ["load 35", expected, "warm 45"]);
+    }
+}
+
+#[test]
+fn a_sample_from_inside_a_step_names_nothing_before_it() {
+    let (mut record, zero) = (SampleHistory::default(), Instant::now());
+    for second in 0..10 {
+        let tree = match second {
+            0..7 => process(1, "app.py:<module>", Wait::Events("".into())),
+            _ => process(1, "app.py:<module>, hub.py:fetch", Wait::Running),
+        };
+        record.add(zero + TICK * 10 * second, &[tree], false);
+    }
+    assert_eq!(outline(&load_of(&record, zero, &[("download", 69..100)])), [""; 0]);
+}
+
+#[test]
+fn an_imports_unsampled_time_is_its_own_code_and_has_no_line() {
+    let (mut record, zero) = (SampleHistory::default(), Instant::now());
+    let frames = "main.py:<module>, <frozen importlib._bootstrap>:_find_and_load, \
+                  /site-packages/web/__init__.py:<module>:7";
+    for second in [0, 1, 3, 7, 9] {
+        let frames = if second == 0 { "main.py:<module>" } else { frames };
+        let frames = format!("{frames}, lib.py:f{second}");
+        record.add(zero + TICK * 10 * second, &[process(1, &frames, Wait::Running)], false);
+    }
+    let told = [("import web", 4..100), ("import numpy", 5..45), ("import torch", 55..99)];
+    let load = load_of(&record, zero, &told);
+    let step = load.spans().iter().find(|span| span.start == TICK * 45).unwrap();
+    assert_eq!((&*step.name, step.attributes.get(CODE_LINE)), ("web's own code", None));
+}
+
+#[test]
+fn a_long_chain_of_calls_keeps_the_programs_own() {
+    let frames = "app.py:<module>, /site-packages/cli/a.py:main, /site-packages/web/a.py:start, \
+                  /site-packages/core/a.py:create, app.py:load, /site-packages/ml/a.py:fit, \
+                  /site-packages/ml/a.py:grow";
+    let load = load(&[], |_| vec![process(1, frames, Wait::Running)]);
+    assert_eq!(outline(&load), ["main 100", "  start 100", "    load 100", "      grow 100"]);
+}
+
+#[test]
+fn an_event_loop_that_awaits_a_peer_is_a_step_while_nothing_else_is_at_work() {
+    let load = load(&[], |tick| {
+        let peer = Wait::Replies("the peer 10.0.0.1:443".into());
+        let main = match tick {
+            0..90 => process(1, "app.py:<module>, app.py:fetch", peer),
+            _ => process(1, "app.py:<module>, app.py:serve", Wait::Events("".into())),
+        };
+        let worker = (0..30).contains(&tick).then(|| process(2, "app.py:work", Wait::Running));
+        [main].into_iter().chain(worker).collect()
+    });
+    assert_eq!(outline(&load), ["work 30", "fetch 60"]);
 }
 
 proptest! {

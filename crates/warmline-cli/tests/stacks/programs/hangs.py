@@ -1,8 +1,11 @@
 """Starts that never end: `hangs.py CASE [ARGUMENT]`."""
 
+import asyncio
+import contextlib
 import ctypes
 import fcntl
 import multiprocessing
+import signal
 import subprocess
 import sys
 import threading
@@ -19,6 +22,25 @@ def fetch_weights(url):
     with urllib.request.urlopen(url, timeout=600) as response:
         while response.read(1000):
             pass
+
+
+def fetch_each_shard(url, timeout):
+    while True:
+        with contextlib.suppress(OSError):
+            urllib.request.urlopen(url, timeout=float(timeout)).read()
+
+
+def fetch_in_a_loop_of_events(port):
+    async def fetch():
+        reader, _writer = await asyncio.open_connection("127.0.0.1", port)
+        await reader.read()
+
+    asyncio.run(fetch())
+
+
+def stop_slowly():
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(time.sleep(2)))
+    time.sleep(3600)
 
 
 def lock_the_cache(path):
