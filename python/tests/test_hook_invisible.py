@@ -108,6 +108,7 @@ def test_from_3_12_nothing_is_replaced(tmp_path):
         assert alone.returncode == 0
 
 
+UNFLUSHED_READY = READY.replace(", flush=True", "")
 # As typeguard's and beartype's import hooks do.
 OWN_COMPILER = """
 import importlib.machinery, importlib.util
@@ -121,11 +122,7 @@ spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 @pytest.mark.parametrize("where", ["script", "module", "bytecode", "loader", "command", "profile"])
 def test_an_unflushed_ready_line_arrives_at_once(tmp_path, python, where):
-    is_up = (
-        "print('starting'); print('it is up')"
-        if where == "profile"
-        else READY.replace(", flush=True", "")
-    )
+    is_up = "print('starting'); print('it is up')" if where == "profile" else UNFLUSHED_READY
     # It goes on only once warmline has ended the load.
     source = f"import os, time\n{is_up}\n{AWAIT_REPORT}"
     write(tmp_path, server=source, main=OWN_COMPILER if where == "loader" else "import server")
@@ -136,6 +133,18 @@ def test_an_unflushed_ready_line_arrives_at_once(tmp_path, python, where):
     arguments = {"script": ["server.py"], "profile": ["server.py"], "command": ["-c", source]}
     arguments = arguments.get(where, ["main.py"])
     assert start(tmp_path, [python, *arguments], *flags)[0]["outcome"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("folder", "main"), [("site-packages", "import server"), (".", "import timm")]
+)
+def test_a_tag_is_found_in_an_installed_server_and_in_one_that_a_library_imports(
+    tmp_path, python, folder, main
+):
+    write(tmp_path / "site-packages", timm="import server")
+    write(tmp_path / folder, server=f"import os, time\n{UNFLUSHED_READY}\n{AWAIT_REPORT}")
+    (load,) = start(tmp_path, [python, "-c", main], PYTHONPATH=tmp_path / "site-packages")
+    assert load["outcome"] == "ok"
 
 
 def test_lines_that_workers_print_stay_whole(tmp_path, python):

@@ -55,7 +55,7 @@ def _start() -> None:
             module.__name__ = _MODULE_NAME
     channel.say_hello()
     if "flush-if-tagged" in settings:
-        buffering.look_for_tags(watcher.watch)
+        buffering.look_for_tags(watcher.watch_result)
     imports.start(watcher.watch, watcher.watch_after, calls.Table(watcher.watch))
 
 

@@ -8,18 +8,17 @@ import os
 import sys
 
 from .errors import ignore
-from .imports import is_in_standard_library
+from .imports import is_importing, is_in_standard_library
 from .table import CALLS
-from .watching import Call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .watching import Arguments, Watch
+    from .watching import Arguments, WatchAfter
 
 _TAGS = (b"[PHASE]", b"[METRICS]")
-#: These have no tag, and are most of the code that a server imports.
+#: These and the packages that they import have no tag, and are most of a server's code.
 _LIBRARIES = {row[0].partition(".")[0] for row in CALLS}
 
 _flushes = False
@@ -40,7 +39,7 @@ def flush_each_line() -> None:
             ignore(error)
 
 
-def look_for_tags(watch: "Watch") -> None:
+def look_for_tags(watch_result: "WatchAfter") -> None:
     # Neither is buffered on a terminal, or with PYTHONUNBUFFERED.
     if not _buffered_streams():
         return
@@ -54,7 +53,7 @@ def look_for_tags(watch: "Watch") -> None:
         _look_in_file("/proc/self/cmdline" if program == "-c" else program)
     if not _flushes:
         # This reads each module's source or bytecode, even for a loader with its own compiler.
-        watch(sys.modules["_frozen_importlib_external"].FileLoader, "get_data", _begin_reading)
+        watch_result(sys.modules["_frozen_importlib_external"].FileLoader, "get_data", _on_read)
 
 
 def _look_in_file(path: str) -> None:
@@ -70,13 +69,9 @@ def _look_in(code: bytes) -> None:
             flush_each_line()
 
 
-def _begin_reading(arguments: "Arguments") -> "Call | None":
+def _on_read(arguments: "Arguments", code: bytes) -> None:
     path = arguments["path"]
-    package = path.rpartition("-packages/")[2].partition("/")[0]
-    return None if _flushes or package in _LIBRARIES or is_in_standard_library(path) else _Reading()
-
-
-class _Reading(Call):
-    def end(self, result: "Any", error: "BaseException | None") -> None:
-        if error is None:
-            _look_in(result)
+    if _flushes or ("-packages/" in path and is_importing(_LIBRARIES)):
+        return
+    if not is_in_standard_library(path):
+        _look_in(code)

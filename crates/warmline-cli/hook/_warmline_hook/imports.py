@@ -56,18 +56,18 @@ def _begin_import(name: str) -> "_Import | None":
     if name in sys.modules:
         return None
     package = name.partition(".")[0]
-    for outer in _thread_state.open_packages:
+    for outer in reversed(_thread_state.open_packages):
         if outer.package == package:
             return _Import(name, None) if name in _table.modules else None
     return _Import(name, _Package(name, package))
 
 
-def _before_lock(arguments: "Arguments") -> None:
+def _before_lock(arguments: "Arguments", _result: object) -> None:
     manager = arguments["self"]
     _locked[id(manager)] = _begin_import(manager._name)
 
 
-def _after_lock(arguments: "Arguments") -> None:
+def _after_lock(arguments: "Arguments", _result: object) -> None:
     ended = _locked.pop(id(arguments["self"]), None)
     if ended is not None:
         ended.end(None, arguments["args"][1])
@@ -129,6 +129,14 @@ class _Package(Step):
         self.compile_seconds += seconds
         self.compiled_files += files
         self.compiled_in = self.compiled_in or folder
+
+
+def is_importing(packages: "set[str]") -> bool:
+    """Whether this thread is inside the import of one of these."""
+    for step in _thread_state.open_packages:  # noqa: SIM110, as a generator takes thrice as long
+        if step.package in packages:
+            return True
+    return False
 
 
 def is_in_standard_library(file: str) -> bool:

@@ -8,11 +8,10 @@ from .watching import REST, own_code
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import CodeType, FrameType
     from typing import Any
 
-    from .watching import Arguments, Begin, Call
+    from .watching import Arguments, Begin, Call, Returned
 
 _NAME = "warmline"
 #: Debuggers, coverage and profilers have 0 to 2, and other tools assume that 3 or 4 is theirs.
@@ -29,7 +28,7 @@ _get_frame = sys._getframe
 
 #: By the id of the code, which is kept so that the id stays its own.
 _watched: "dict[int, tuple[CodeType, Begin]]" = {}
-_watched_after: "dict[int, tuple[CodeType, Callable[[Arguments], None]]]" = {}
+_watched_after: "dict[int, tuple[CodeType, Returned]]" = {}
 #: By the id of the frame. Keeping the frame itself would keep its variables alive.
 _open_calls: "dict[int, Call]" = {}
 #: The process of each frame for whose sake all exceptions are being watched.
@@ -44,10 +43,13 @@ def watch(owner: "Any", name: str, begin: "Begin") -> None:
         _monitoring.set_local_events(_tool, code, _events.PY_START | _events.PY_RETURN | unwind)
 
 
-def watch_after(owner: "Any", name: str, returned: "Callable[[Arguments], None]") -> None:
+def watch_after(owner: "Any", name: str, returned: "Returned") -> None:
     code = own_code(vars(owner)[name], name)
     _watched_after[id(code)] = (code, returned)
     _monitoring.set_local_events(_tool, code, _events.PY_RETURN)
+
+
+watch_result = watch_after
 
 
 def _on_start(code: "CodeType", _offset: int) -> None:
@@ -71,7 +73,7 @@ def _on_start(code: "CodeType", _offset: int) -> None:
 def _on_return(code: "CodeType", _offset: int, result: object) -> None:
     try:
         if id(code) in _watched_after:
-            _watched_after[id(code)][1](_get_frame(1).f_locals)
+            _watched_after[id(code)][1](_get_frame(1).f_locals, result)
         else:
             _end(id(_get_frame(1)), result, None)
     except Exception as error:

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     Begin = Callable[[Arguments], "Call | None"]
     #: Takes a module or class, the name of its function, and what to call as each call begins.
     Watch = Callable[[Any, str, Begin], None]
-    #: The same, for a method that takes no keywords and never raises, at a fraction of the cost.
-    #: Once a call has returned, the callback gets its ``self`` and, if it has them, its ``args``.
-    WatchAfter = Callable[[Any, str, Callable[[Arguments], None]], None]
+    #: Gets the arguments and the result of a call that has returned.
+    Returned = Callable[[Arguments, Any], None]
+    #: As ``Watch``, at a fraction of the cost.
+    WatchAfter = Callable[[Any, str, Returned], None]
 
 REST = "*"
 

@@ -3,14 +3,14 @@
 import sys
 
 from .errors import ignore
-from .watching import REST, own_code
+from .watching import REST, Call, own_code
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator
+    from collections.abc import Generator
     from typing import Any
 
-    from .watching import Arguments, Begin
+    from .watching import Arguments, Begin, Returned
 
 
 class _Watched:
@@ -36,19 +36,34 @@ def watch(owner: "Any", name: str, begin: "Begin") -> None:
         setattr(owner, name, _Method(stand_in, member.__self__))
 
 
-def watch_after(owner: "Any", name: str, returned: "Callable[[Arguments], None]") -> None:
+def watch_after(owner: "Any", name: str, returned: "Returned") -> None:
+    """For a method that takes no keywords and never raises. It gives ``self`` and ``args``."""
     method = vars(owner)[name]
 
     def stand_in(self: object, *args: object) -> "Any":
         result = method(self, *args)
         try:
-            returned({"self": self, "args": args})
+            returned({"self": self, "args": args}, result)
         except Exception as error:
             ignore(error)
         return result
 
     stand_in.__code__ = stand_in.__code__.replace(co_filename=watch_after.__code__.co_filename)
     setattr(owner, name, stand_in)
+
+
+def watch_result(owner: "Any", name: str, returned: "Returned") -> None:
+    """For any function, as it leaves no frame in a traceback."""
+    watch(owner, name, lambda arguments: _Returning(arguments, returned))
+
+
+class _Returning(Call):
+    def __init__(self, arguments: "Arguments", returned: "Returned") -> None:
+        self._arguments, self._returned = arguments, returned
+
+    def end(self, result: "Any", error: "BaseException | None") -> None:
+        if error is None:
+            self._returned(self._arguments, result)
 
 
 class _StandIn:
