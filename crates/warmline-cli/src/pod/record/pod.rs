@@ -270,9 +270,12 @@ fn private_values<'a>(containers: impl Iterator<Item = &'a api::Container>) -> V
         values.extend(arguments.filter(|&it| Some(it) != program).flat_map(|it| values_in(it)));
     }
     values.retain(|value| value.len() >= MIN_PRIVATE_BYTES);
-    values.sort_by_key(|value| Reverse(value.len()));
-    // The kubelet turns `$$` into `$` before the server sees a value.
-    values.into_iter().map(|value| value.replace("$$", "$")).collect()
+    // The kubelet turns `$$` into `$`, but the server may also have the value from a file.
+    let spellings = values.into_iter().flat_map(|value| [value.into(), value.replace("$$", "$")]);
+    let mut spellings: Vec<String> = spellings.collect();
+    spellings.dedup();
+    spellings.sort_by_key(|value| Reverse(value.len()));
+    spellings
 }
 
 /// The server's program, whose name is the whole cause if it is mistyped.
@@ -312,8 +315,9 @@ mod tests {
         let server = json!({"name": "server", "command": ["sh", "-c", script], "args": ["--it=fourth$$value"]});
         let pod: api::Pod =
             serde_json::from_value(json!({"spec": {"containers": [server]}})).unwrap();
-        let error = "RuntimeError: first-value second-value third-value-3 fourth$value";
-        assert_eq!(Pod::from(pod).without_private(error), "RuntimeError: … … … …");
+        let error =
+            "RuntimeError: first-value second-value third-value-3 fourth$value fourth$$value";
+        assert_eq!(Pod::from(pod).without_private(error), "RuntimeError: … … … … …");
     }
 
     #[test]
