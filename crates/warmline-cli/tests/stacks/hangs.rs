@@ -1,7 +1,7 @@
 //! Starts that stay in one place are named on standard error and in `/startup.json`.
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 
 use end_to_end::{Scrape, skip, tools};
 
@@ -75,19 +75,38 @@ fn a_slow_download_is_progressing() {
     assert!(number(&load["stalls"].as_array().unwrap().last().unwrap()["bytes_per_second"]) > 0.0);
 }
 
-#[test]
-fn a_download_of_many_files_is_progressing_though_each_arrives_as_its_connection_closes() {
+/// The URL of a peer that takes half a second to answer, and then closes the connection.
+fn slow_peer(answer: Vec<u8>) -> String {
     let peer = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", peer.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut client in peer.incoming().flatten() {
             let _ = client.read(&mut [0; 1000]);
             std::thread::sleep(std::time::Duration::from_millis(500));
-            let _ = client.write_all(&[&b"HTTP/1.0 200 OK\r\n\r\n"[..], &[0; 20_000]].concat());
+            let _ = client.write_all(&answer);
         }
     });
+    url
+}
+
+#[test]
+fn a_download_of_many_files_is_progressing_though_each_arrives_as_its_connection_closes() {
+    let url = slow_peer([&b"HTTP/1.0 200 OK\r\n\r\n"[..], &[0; 20_000]].concat());
     let load = hang(&["fetch_each_shard", &url, "60"], "progressing", "fetch_each_shard", "");
     assert!(number(&load["stalls"].as_array().unwrap().last().unwrap()["bytes_per_second"]) > 1e4);
+}
+
+#[test]
+fn retries_after_a_refusal_are_blocked_whatever_other_programs_receive() {
+    let neighbour = UdpSocket::bind("127.0.0.1:0").unwrap();
+    std::thread::spawn(move || {
+        for _ in 0..600 {
+            neighbour.send_to(&[0; 20_000], neighbour.local_addr().unwrap()).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+    });
+    let url = slow_peer(b"HTTP/1.0 503 Service Unavailable\r\n\r\n".into());
+    hang(&["fetch_each_shard", &url, "60"], "blocked", "fetch_each_shard", "the peer");
 }
 
 #[test]

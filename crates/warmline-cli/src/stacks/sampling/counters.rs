@@ -53,10 +53,18 @@ impl Traffic {
 struct Totals {
     cpu: Duration,
     file_bytes: u64,
+    written_bytes: u64,
     /// The most memory that the process has held, so that churn is not taken for growth.
     resident_bytes: u64,
     /// By the socket's inode.
     connections: HashMap<u64, TcpConnection>,
+}
+
+impl Totals {
+    /// Grows by at least the size of a download, whether that goes to a file or stays in memory.
+    fn stored_bytes(&self) -> u64 {
+        self.written_bytes + self.resident_bytes
+    }
 }
 
 impl Counters {
@@ -66,29 +74,37 @@ impl Counters {
         let mut earlier = std::mem::take(&mut self.totals);
         let were_open = earlier.values().flat_map(|totals| totals.connections.values());
         let were_open = were_open.filter(|it| !it.is_within_the_tree).map(|it| it.ends).collect();
+        let mut stored_bytes = 0;
         for &pid in pids {
             let Some(cpu) = cpu_time(pid) else { continue };
             let totals = match earlier.remove(&pid) {
                 Some(before) if before.cpu == cpu => before,
-                Some(before) => read(pid, cpu, &before, tree, &mut work),
+                Some(before) => {
+                    let now = read(pid, cpu, &before, tree, &mut work);
+                    stored_bytes += now.stored_bytes().saturating_sub(before.stored_bytes());
+                    now
+                }
                 None => read(pid, cpu, &Totals::default(), tree, &mut WorkDone::default()),
             };
             self.totals.insert(pid, totals);
         }
         if let Some(&pid) = tree.first() {
-            work.received_bytes = work.received_bytes.max(self.received_at_the_end(pid, were_open));
+            // The namespace's traffic may be other programs', so only what these stored is theirs.
+            let last_bytes = self.traffic_as_one_finished(pid, were_open).min(stored_bytes);
+            if last_bytes >= HANDSHAKE_BYTES {
+                work.received_bytes = work.received_bytes.max(last_bytes);
+            }
         }
         work
     }
 
-    /// A socket's count goes with it, and a small file arrives just before that. So when one of
-    /// these connections has finished, the namespace's traffic since the last call is taken for its.
-    fn received_at_the_end(&mut self, pid: i32, were_open: Vec<Ends>) -> u64 {
+    /// The namespace's traffic since the last call, if one of these connections has finished.
+    /// A socket's own count goes with it, and a small file arrives just before that.
+    fn traffic_as_one_finished(&mut self, pid: i32, were_open: Vec<Ends>) -> u64 {
         let before = std::mem::replace(&mut self.traffic, Traffic::around(pid));
         let Some((before, now)) = before.zip(self.traffic) else { return 0 };
         let bytes = |it: Ends| now.on_the_way_of(it).saturating_sub(before.on_the_way_of(it));
-        let most = sockets::finished(pid, were_open).into_iter().map(bytes).max();
-        most.filter(|&bytes| bytes >= HANDSHAKE_BYTES).unwrap_or(0)
+        sockets::finished(pid, were_open).into_iter().map(bytes).max().unwrap_or(0)
     }
 
     /// Whether this thread has written to a file or pipe since the last call.
@@ -104,9 +120,11 @@ impl Counters {
 fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkDone) -> Totals {
     let mut totals = Totals { cpu, ..Totals::default() };
     if let Ok(process) = Process::new(pid) {
-        // `wchar` is left out, as it would count the process's log.
-        totals.file_bytes =
-            process.io().map_or(0, |io| io.rchar.max(io.read_bytes) + io.write_bytes);
+        if let Ok(io) = process.io() {
+            // `wchar` is no progress by itself, as it counts the process's log.
+            totals.file_bytes = io.rchar.max(io.read_bytes) + io.write_bytes;
+            totals.written_bytes = io.wchar;
+        }
         let resident = process.statm().map_or(0, |memory| memory.resident * procfs::page_size());
         totals.resident_bytes = resident.max(before.resident_bytes);
     }
