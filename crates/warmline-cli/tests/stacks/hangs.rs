@@ -96,8 +96,8 @@ fn a_download_of_many_files_is_progressing_though_each_arrives_as_its_connection
     assert!(number(&load["stalls"].as_array().unwrap().last().unwrap()["bytes_per_second"]) > 1e4);
 }
 
-#[test]
-fn retries_after_a_refusal_are_blocked_whatever_other_programs_receive() {
+/// Makes traffic that is not the server's, for a minute.
+fn be_a_busy_neighbour() {
     let neighbour = UdpSocket::bind("127.0.0.1:0").unwrap();
     std::thread::spawn(move || {
         for _ in 0..600 {
@@ -105,6 +105,18 @@ fn retries_after_a_refusal_are_blocked_whatever_other_programs_receive() {
             std::thread::sleep(std::time::Duration::from_millis(100));
         }
     });
+}
+
+#[test]
+fn downloads_by_one_child_after_another_are_progressing_beside_other_programs_traffic() {
+    be_a_busy_neighbour();
+    let url = slow_peer([&b"HTTP/1.0 200 OK\r\n\r\n"[..], &[0; 20_000]].concat());
+    hang(&["run_curl_for_each_shard", &url], "progressing", "curl", "");
+}
+
+#[test]
+fn retries_after_a_refusal_are_blocked_whatever_other_programs_receive() {
+    be_a_busy_neighbour();
     let url = slow_peer(b"HTTP/1.0 503 Service Unavailable\r\n\r\n".into());
     hang(&["fetch_each_shard", &url, "60"], "blocked", "fetch_each_shard", "the peer");
 }

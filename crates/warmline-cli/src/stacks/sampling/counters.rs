@@ -7,11 +7,9 @@ use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 use procfs::process::Process;
 
-use super::sockets::{self, Ends, TcpConnection};
+use super::last_bytes::LastBytes;
+use super::sockets::{self, TcpConnection};
 use crate::stacks::stall::WorkDone;
-
-/// Opening and closing a connection takes fewer bytes than this, even with TLS.
-const HANDSHAKE_BYTES: u64 = 16_000;
 
 /// A process's CPU time in nanoseconds, where `/proc` has only hundredths of a second.
 pub(super) fn cpu_time(pid: i32) -> Option<Duration> {
@@ -24,47 +22,17 @@ pub(in crate::stacks) struct Counters {
     totals: HashMap<i32, Totals>,
     /// The thread that was last asked about, and how many bytes it had written.
     written: Option<(i32, u64)>,
-    traffic: Option<Traffic>,
-}
-
-/// The bytes that a whole network namespace has received.
-#[derive(Clone, Copy, Default)]
-struct Traffic {
-    loopback: u64,
-    others: u64,
-}
-
-impl Traffic {
-    fn around(pid: i32) -> Option<Self> {
-        let mut traffic = Self::default();
-        for (name, device) in Process::new(pid).ok()?.dev_status().ok()? {
-            let total = if name == "lo" { &mut traffic.loopback } else { &mut traffic.others };
-            *total += device.recv_bytes;
-        }
-        Some(traffic)
-    }
-
-    fn on_the_way_of(self, connection: Ends) -> u64 {
-        if connection.is_on_loopback() { self.loopback } else { self.others }
-    }
+    last_bytes: LastBytes,
 }
 
 #[derive(Default)]
 struct Totals {
     cpu: Duration,
     file_bytes: u64,
-    written_bytes: u64,
     /// The most memory that the process has held, so that churn is not taken for growth.
     resident_bytes: u64,
     /// By the socket's inode.
     connections: HashMap<u64, TcpConnection>,
-}
-
-impl Totals {
-    /// Grows by at least the size of a download, whether that goes to a file or stays in memory.
-    fn stored_bytes(&self) -> u64 {
-        self.written_bytes + self.resident_bytes
-    }
 }
 
 impl Counters {
@@ -74,37 +42,17 @@ impl Counters {
         let mut earlier = std::mem::take(&mut self.totals);
         let were_open = earlier.values().flat_map(|totals| totals.connections.values());
         let were_open = were_open.filter(|it| !it.is_within_the_tree).map(|it| it.ends).collect();
-        let mut stored_bytes = 0;
         for &pid in pids {
             let Some(cpu) = cpu_time(pid) else { continue };
             let totals = match earlier.remove(&pid) {
                 Some(before) if before.cpu == cpu => before,
-                Some(before) => {
-                    let now = read(pid, cpu, &before, tree, &mut work);
-                    stored_bytes += now.stored_bytes().saturating_sub(before.stored_bytes());
-                    now
-                }
+                Some(before) => read(pid, cpu, &before, tree, &mut work),
                 None => read(pid, cpu, &Totals::default(), tree, &mut WorkDone::default()),
             };
             self.totals.insert(pid, totals);
         }
-        if let Some(&pid) = tree.first() {
-            // The namespace's traffic may be other programs', so only what these stored is theirs.
-            let last_bytes = self.traffic_as_one_finished(pid, were_open).min(stored_bytes);
-            if last_bytes >= HANDSHAKE_BYTES {
-                work.received_bytes = work.received_bytes.max(last_bytes);
-            }
-        }
-        work
-    }
-
-    /// The namespace's traffic since the last call, if one of these connections has finished.
-    /// A socket's own count goes with it, and a small file arrives just before that.
-    fn traffic_as_one_finished(&mut self, pid: i32, were_open: Vec<Ends>) -> u64 {
-        let before = std::mem::replace(&mut self.traffic, Traffic::around(pid));
-        let Some((before, now)) = before.zip(self.traffic) else { return 0 };
-        let bytes = |it: Ends| now.on_the_way_of(it).saturating_sub(before.on_the_way_of(it));
-        sockets::finished(pid, were_open).into_iter().map(bytes).max().unwrap_or(0)
+        let last_bytes = self.last_bytes.of(were_open, tree, work.memory_bytes);
+        WorkDone { received_bytes: work.received_bytes.max(last_bytes), ..work }
     }
 
     /// Whether this thread has written to a file or pipe since the last call.
@@ -120,11 +68,9 @@ impl Counters {
 fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkDone) -> Totals {
     let mut totals = Totals { cpu, ..Totals::default() };
     if let Ok(process) = Process::new(pid) {
-        if let Ok(io) = process.io() {
-            // `wchar` is no progress by itself, as it counts the process's log.
-            totals.file_bytes = io.rchar.max(io.read_bytes) + io.write_bytes;
-            totals.written_bytes = io.wchar;
-        }
+        // `wchar` is left out, as it would count the process's log.
+        totals.file_bytes =
+            process.io().map_or(0, |io| io.rchar.max(io.read_bytes) + io.write_bytes);
         let resident = process.statm().map_or(0, |memory| memory.resident * procfs::page_size());
         totals.resident_bytes = resident.max(before.resident_bytes);
     }

@@ -2,6 +2,7 @@
 
 mod counters;
 mod holders;
+mod last_bytes;
 mod process;
 mod python;
 mod sockets;

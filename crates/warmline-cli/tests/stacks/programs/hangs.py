@@ -31,6 +31,11 @@ def fetch_each_shard(url, timeout):
             shard.write(urllib.request.urlopen(url, timeout=float(timeout)).read())
 
 
+def run_curl_for_each_shard(url):
+    while True:
+        subprocess.run(["curl", "--silent", "--noproxy", "*", "--output", "/dev/null", url])
+
+
 def fetch_in_a_loop_of_events(port):
     async def fetch():
         reader, _writer = await asyncio.open_connection("127.0.0.1", port)
