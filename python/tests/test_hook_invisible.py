@@ -180,3 +180,22 @@ def test_the_hook_does_no_work_while_it_holds_a_module_s_lock(tmp_path, version)
     write(tmp_path, slow="import time; time.sleep(0.1)")
     command = [*warmline(), tool(f"conda-python-{version}/bin/python"), "-c", source]
     assert finish(tmp_path, command).stdout == "[False, False]\n"
+
+
+def test_a_library_s_module_runs_little_of_the_hook(tmp_path):
+    """A server imports thousands. Calls stand for time; a profiler sees them only before 3.12."""
+    parts = {f"timm__part{number}": "" for number in range(100)}
+    source = f"""
+        import sys
+        calls = []
+        sys.setprofile(lambda frame, event, _: calls.append((event, frame.f_globals["__name__"])))
+        from . import {", ".join(name.partition("__")[2] for name in parts)}
+        sys.setprofile(None)
+        print(calls.count(("call", "importlib._warmline")))
+    """
+    write(tmp_path / "site-packages", timm__init=source, **parts)
+    python = tool("conda-python-3.11/bin/python")
+    finish(tmp_path, [python, "-m", "compileall", "site-packages"])
+    command = [*warmline(), python, "-c", "import timm"]
+    calls = int(finish(tmp_path, command, PYTHONPATH=tmp_path / "site-packages").stdout)
+    assert 0 < calls <= 4 * len(parts)

@@ -55,8 +55,8 @@ def _start() -> None:
             module.__name__ = _MODULE_NAME
     channel.say_hello()
     if "flush-if-tagged" in settings:
-        buffering.look_for_tags(watcher.watch_result)
-    imports.start(watcher.watch, watcher.watch_after, calls.Table(watcher.watch))
+        buffering.look_for_tags(watcher.watch_code)
+    imports.start(watcher.watch, watcher.watch_imports, calls.Table(watcher.watch))
 
 
 try:

@@ -8,18 +8,16 @@ import os
 import sys
 
 from .errors import ignore
-from .imports import is_importing, is_in_standard_library
-from .table import CALLS
+from .imports import is_in_standard_library, thread_state
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
-    from .watching import Arguments, WatchAfter
+    from .watching import IsWanted, OnCode
 
 _TAGS = (b"[PHASE]", b"[METRICS]")
-#: These and the packages that they import have no tag, and are most of a server's code.
-_LIBRARIES = {row[0].partition(".")[0] for row in CALLS}
 
 _flushes = False
 
@@ -39,7 +37,7 @@ def flush_each_line() -> None:
             ignore(error)
 
 
-def look_for_tags(watch_result: "WatchAfter") -> None:
+def look_for_tags(watch_code: "Callable[[IsWanted, OnCode], None]") -> None:
     # Neither is buffered on a terminal, or with PYTHONUNBUFFERED.
     if not _buffered_streams():
         return
@@ -52,8 +50,7 @@ def look_for_tags(watch_result: "WatchAfter") -> None:
     else:
         _look_in_file("/proc/self/cmdline" if program == "-c" else program)
     if not _flushes:
-        # This reads each module's source or bytecode, even for a loader with its own compiler.
-        watch_result(sys.modules["_frozen_importlib_external"].FileLoader, "get_data", _on_read)
+        watch_code(_may_have_a_tag, _look_in)
 
 
 def _look_in_file(path: str) -> None:
@@ -69,9 +66,8 @@ def _look_in(code: bytes) -> None:
             flush_each_line()
 
 
-def _on_read(arguments: "Arguments", code: bytes) -> None:
-    path = arguments["path"]
-    if _flushes or ("-packages/" in path and is_importing(_LIBRARIES)):
-        return
-    if not is_in_standard_library(path):
-        _look_in(code)
+def _may_have_a_tag(path: str) -> bool:
+    """Timed libraries and the packages that they import have none, and are most of the code."""
+    if thread_state.is_in_a_library and "-packages/" in path:
+        return False
+    return not (_flushes or is_in_standard_library(path))

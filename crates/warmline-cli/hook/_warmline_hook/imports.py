@@ -7,70 +7,61 @@ from time import monotonic
 
 from . import reporting
 from .steps import Step
+from .table import CALLS
 from .watching import Call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from .calls import Table
-    from .watching import Arguments, Watch, WatchAfter
+    from .watching import Arguments, BeginImport, Watch
 
 _SHORTEST_SECONDS = 0.001
 #: A request may try for a missing package each time.
 _SHORTEST_FAILED_SECONDS = 0.02
 _MAX_ANNOUNCED_DEPTH = 2
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_STANDARD_NAMES: "frozenset[str]" = getattr(sys, "stdlib_module_names", frozenset())
+_LIBRARIES = {row[0].partition(".")[0] for row in CALLS}
 
 
 class _Thread(_thread._local):
     def __init__(self) -> None:
-        self.open_packages: list[_Package] = []
+        self.set_open([])
+
+    def set_open(self, packages: "list[_Package]") -> None:
+        """Works out now what each of the thousands of modules will ask."""
+        self.open_packages = packages
+        self.open_names: set[str] = {step.package for step in packages}
+        self.is_in_a_library = not _LIBRARIES.isdisjoint(self.open_names)
 
 
-_thread_state = _Thread()
+thread_state = _Thread()
 _announced: "set[str]" = set()
-#: The imports that are under way, by the id of their lock's manager.
-_locked: "dict[int, _Import | None]" = {}
 _table: "Table"
 
 
-def start(watch: "Watch", watch_after: "WatchAfter", table: "Table") -> None:
+def start(watch: "Watch", watch_imports: "Callable[[BeginImport], None]", table: "Table") -> None:
     """Starts timing, and tells ``table`` of each of its modules once that is imported."""
     global _table
     _table = table
-    # Both `import` and `importlib.import_module` come here, and `-X importtime` times this call.
-    machinery = sys.modules["_frozen_importlib"]
-    if sys.version_info >= (3, 15):
-        watch(machinery, "_find_and_load", lambda arguments: _begin_import(arguments["name"]))
-    else:
-        # That function's `with` statement shows the same, and any exception, from the side. So no
-        # frame of ours lies under a module's code, and other exceptions need not be watched.
-        # Both are outside the lock, as a signal's exception in our code would leave it held.
-        watch_after(machinery._ModuleLockManager, "__init__", _before_lock)
-        watch_after(machinery._ModuleLockManager, "__exit__", _after_lock)
+    watch_imports(_begin_import)
     watch(sys.modules["_frozen_importlib_external"].SourceLoader, "source_to_code", _Compiling)
 
 
 def _begin_import(name: str) -> "_Import | None":
-    if name in sys.modules:
-        return None
     package = name.partition(".")[0]
-    for outer in reversed(_thread_state.open_packages):
-        if outer.package == package:
-            return _Import(name, None) if name in _table.modules else None
-    return _Import(name, _Package(name, package))
+    if package in thread_state.open_names or _is_within_the_standard_library(package):
+        return _Import(name, None) if name in _table.modules and name not in sys.modules else None
+    return None if name in sys.modules else _Import(name, _Package(name, package))
 
 
-def _before_lock(arguments: "Arguments", _result: object) -> None:
-    manager = arguments["self"]
-    _locked[id(manager)] = _begin_import(manager._name)
-
-
-def _after_lock(arguments: "Arguments", _result: object) -> None:
-    ended = _locked.pop(id(arguments["self"]), None)
-    if ended is not None:
-        ended.end(None, arguments["args"][1])
+def _is_within_the_standard_library(package: str) -> bool:
+    """What it imports for itself is nobody's to change."""
+    outer = thread_state.open_packages[-1:]
+    return package in _STANDARD_NAMES and bool(outer) and outer[0].package in _STANDARD_NAMES
 
 
 class _Import(Call):
@@ -100,15 +91,18 @@ class _Package(Step):
         self.compile_seconds = 0.0
         self.compiled_files = 0
         self.compiled_in = ""
-        if len(_thread_state.open_packages) < _MAX_ANNOUNCED_DEPTH and name not in _announced:
+        outer = thread_state.open_packages
+        # The standard library's imports are many, and each one ends.
+        is_told = len(outer) < _MAX_ANNOUNCED_DEPTH and package not in _STANDARD_NAMES
+        if is_told and name not in _announced:
             _announced.add(name)
             reporting.announce(self)
-        _thread_state.open_packages.append(self)
+        thread_state.set_open([*outer, self])
 
     def end(self, result: "Any", error: "BaseException | None") -> None:
-        open_packages = _thread_state.open_packages
         # Any that are still open inside it were broken off by a signal's exception.
-        del open_packages[open_packages.index(self) :]
+        open_packages = thread_state.open_packages[: thread_state.open_packages.index(self)]
+        thread_state.set_open(open_packages)
         shortest = _SHORTEST_SECONDS if error is None else _SHORTEST_FAILED_SECONDS
         if self.close() < shortest and not self.must_end:
             if open_packages:
@@ -131,14 +125,6 @@ class _Package(Step):
         self.compiled_in = self.compiled_in or folder
 
 
-def is_importing(packages: "set[str]") -> bool:
-    """Whether this thread is inside the import of one of these."""
-    for step in _thread_state.open_packages:  # noqa: SIM110, as a generator takes thrice as long
-        if step.package in packages:
-            return True
-    return False
-
-
 def is_in_standard_library(file: str) -> bool:
     return file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
 
@@ -157,8 +143,8 @@ class _Compiling(Call):
         self._path, self._began = arguments["path"], monotonic()
 
     def end(self, result: "Any", error: "BaseException | None") -> None:
-        if _thread_state.open_packages and error is None:
-            step = _thread_state.open_packages[-1]
+        if thread_state.open_packages and error is None:
+            step = thread_state.open_packages[-1]
             above_package = self._path.rpartition(f"/{step.package}/")[0]
             # Not `os.path.dirname`, where a debugger that skips importlib would stop.
             folder = above_package or self._path.rpartition("/")[0]

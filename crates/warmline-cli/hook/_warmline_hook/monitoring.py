@@ -4,14 +4,18 @@ import sys
 from os import getpid
 
 from .errors import ignore
-from .watching import REST, own_code
+from .watching import FILE_LOADER, LOCK_MANAGER, REST, own_code
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType, FrameType
     from typing import Any
 
-    from .watching import Arguments, Begin, Call, Returned
+    from .watching import Arguments, Begin, BeginImport, Call, IsWanted, OnCode
+
+    #: Gets the variables and the result of a call that has returned.
+    Returned = Callable[[Arguments, Any], None]
 
 _NAME = "warmline"
 #: Debuggers, coverage and profilers have 0 to 2, and other tools assume that 3 or 4 is theirs.
@@ -28,11 +32,15 @@ _get_frame = sys._getframe
 
 #: By the id of the code, which is kept so that the id stays its own.
 _watched: "dict[int, tuple[CodeType, Begin]]" = {}
-_watched_after: "dict[int, tuple[CodeType, Returned]]" = {}
+#: The same for the import system's functions, which are kept anyway, and called far more often.
+_watched_after: "dict[int, Returned]" = {}
 #: By the id of the frame. Keeping the frame itself would keep its variables alive.
 _open_calls: "dict[int, Call]" = {}
 #: The process of each frame for whose sake all exceptions are being watched.
 _awaited: "dict[int, int]" = {}
+_begin_import: "BeginImport"
+_is_wanted: "IsWanted"
+_on_code: "OnCode"
 
 
 def watch(owner: "Any", name: str, begin: "Begin") -> None:
@@ -43,13 +51,42 @@ def watch(owner: "Any", name: str, begin: "Begin") -> None:
         _monitoring.set_local_events(_tool, code, _events.PY_START | _events.PY_RETURN | unwind)
 
 
-def watch_after(owner: "Any", name: str, returned: "Returned") -> None:
+def watch_imports(begin: "BeginImport") -> None:
+    global _begin_import
+    _begin_import = begin
+    if _UNWINDS_LOCALLY:
+        machinery = sys.modules["_frozen_importlib"]
+        watch(machinery, "_find_and_load", lambda arguments: begin(arguments["name"]))
+    else:
+        _watch_after(LOCK_MANAGER, "__init__", _before_lock)
+        _watch_after(LOCK_MANAGER, "__exit__", _after_lock)
+
+
+def _before_lock(variables: "Arguments", _result: object) -> None:
+    variables["self"].call = _begin_import(variables["name"])
+
+
+def _after_lock(variables: "Arguments", _result: object) -> None:
+    call = getattr(variables["self"], "call", None)
+    if call is not None:
+        call.end(None, variables["args"][1])
+
+
+def watch_code(is_wanted: "IsWanted", on_code: "OnCode") -> None:
+    global _is_wanted, _on_code
+    _is_wanted, _on_code = is_wanted, on_code
+    _watch_after(FILE_LOADER, "get_data", _after_reading)
+
+
+def _after_reading(variables: "Arguments", code: bytes) -> None:
+    if _is_wanted(variables["path"]):
+        _on_code(code)
+
+
+def _watch_after(owner: "Any", name: str, returned: "Returned") -> None:
     code = own_code(vars(owner)[name], name)
-    _watched_after[id(code)] = (code, returned)
+    _watched_after[id(code)] = returned
     _monitoring.set_local_events(_tool, code, _events.PY_RETURN)
-
-
-watch_result = watch_after
 
 
 def _on_start(code: "CodeType", _offset: int) -> None:
@@ -72,8 +109,8 @@ def _on_start(code: "CodeType", _offset: int) -> None:
 
 def _on_return(code: "CodeType", _offset: int, result: object) -> None:
     try:
-        if id(code) in _watched_after:
-            _watched_after[id(code)][1](_get_frame(1).f_locals, result)
+        if returned := _watched_after.get(id(code)):
+            returned(_get_frame(1).f_locals, result)
         else:
             _end(id(_get_frame(1)), result, None)
     except Exception as error:

@@ -1,5 +1,7 @@
 """What the two ways to watch a function have in common."""
 
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -11,12 +13,21 @@ if TYPE_CHECKING:
     Begin = Callable[[Arguments], "Call | None"]
     #: Takes a module or class, the name of its function, and what to call as each call begins.
     Watch = Callable[[Any, str, Begin], None]
-    #: Gets the arguments and the result of a call that has returned.
-    Returned = Callable[[Arguments, Any], None]
-    #: As ``Watch``, at a fraction of the cost.
-    WatchAfter = Callable[[Any, str, Returned], None]
+    #: Gets the name of each module that is about to be imported.
+    BeginImport = Callable[[str], "Call | None"]
+    #: Whether to look at what is read for the module at this path.
+    IsWanted = Callable[[str], bool]
+    #: Gets a module's source or bytecode.
+    OnCode = Callable[[bytes], None]
 
 REST = "*"
+
+#: Each import, by statement or by `importlib.import_module`, is inside a `with` of this class. That
+#: shows its end and any exception from the side, so no frame of ours lies under a module's code.
+#: We act only outside the lock, as a signal's exception in our code would leave it held.
+LOCK_MANAGER: "Any" = sys.modules["_frozen_importlib"]._ModuleLockManager
+#: Its `get_data` reads each module's source or bytecode, even for a loader with its own compiler.
+FILE_LOADER: "Any" = sys.modules["_frozen_importlib_external"].FileLoader
 
 #: The code flags of generators and coroutines, whose call is not their work.
 _RUNS_LATER = 0x20 | 0x80 | 0x200

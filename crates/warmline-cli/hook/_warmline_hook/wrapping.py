@@ -3,14 +3,14 @@
 import sys
 
 from .errors import ignore
-from .watching import REST, Call, own_code
+from .watching import FILE_LOADER, LOCK_MANAGER, REST, Call, own_code
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Generator
     from typing import Any
 
-    from .watching import Arguments, Begin, Returned
+    from .watching import Begin, BeginImport, IsWanted, OnCode
 
 
 class _Watched:
@@ -36,34 +36,34 @@ def watch(owner: "Any", name: str, begin: "Begin") -> None:
         setattr(owner, name, _Method(stand_in, member.__self__))
 
 
-def watch_after(owner: "Any", name: str, returned: "Returned") -> None:
-    """For a method that takes no keywords and never raises. It gives ``self`` and ``args``."""
-    method = vars(owner)[name]
+_make_manager, _leave_manager = LOCK_MANAGER.__init__, LOCK_MANAGER.__exit__
+_begin_import: "BeginImport"
 
-    def stand_in(self: object, *args: object) -> "Any":
-        result = method(self, *args)
+
+def watch_imports(begin: "BeginImport") -> None:
+    global _begin_import
+    _begin_import = begin
+    LOCK_MANAGER.__init__ = _before_lock
+
+
+def _before_lock(self: "Any", name: str) -> None:
+    _make_manager(self, name)
+    try:
+        call = _begin_import(name)
+        if call is not None:
+            # So the end of any other import runs none of our code.
+            self.__class__, self.call = _WatchedManager, call
+    except Exception as error:
+        ignore(error)
+
+
+class _WatchedManager(LOCK_MANAGER):  # type: ignore[misc]
+    def __exit__(self, *raised: "Any") -> None:
+        _leave_manager(self, *raised)
         try:
-            returned({"self": self, "args": args}, result)
+            self.call.end(None, raised[1])
         except Exception as error:
             ignore(error)
-        return result
-
-    stand_in.__code__ = stand_in.__code__.replace(co_filename=watch_after.__code__.co_filename)
-    setattr(owner, name, stand_in)
-
-
-def watch_result(owner: "Any", name: str, returned: "Returned") -> None:
-    """For any function, as it leaves no frame in a traceback."""
-    watch(owner, name, lambda arguments: _Returning(arguments, returned))
-
-
-class _Returning(Call):
-    def __init__(self, arguments: "Arguments", returned: "Returned") -> None:
-        self._arguments, self._returned = arguments, returned
-
-    def end(self, result: "Any", error: "BaseException | None") -> None:
-        if error is None:
-            self._returned(self._arguments, result)
 
 
 class _StandIn:
@@ -114,6 +114,40 @@ class _StandIn:
 
 def _function(stand_in: _StandIn) -> "Any":
     return object.__getattribute__(stand_in, "_function")
+
+
+_get_data = FILE_LOADER.get_data
+_is_wanted: "IsWanted"
+
+
+def watch_code(is_wanted: "IsWanted", on_code: "OnCode") -> None:
+    global _is_wanted
+    _is_wanted = is_wanted
+    FILE_LOADER.get_data = _GetData(_Watched(_get_data, (), lambda _: _Reading(on_code)))
+
+
+class _GetData(_StandIn):
+    """Gives most loaders the function itself, as a call through a stand-in takes 10 µs."""
+
+    __slots__ = ()
+    __doc__ = vars(_StandIn)["__doc__"]
+
+    def __get__(self, instance: "Any", owner: object = None) -> "Any":
+        try:
+            if instance is not None and not _is_wanted(instance.path):
+                return _Method(_get_data, instance)
+        except Exception as error:
+            ignore(error)
+        return _StandIn.__get__(self, instance)
+
+
+class _Reading(Call):
+    def __init__(self, on_code: "OnCode") -> None:
+        self._on_code = on_code
+
+    def end(self, result: "Any", error: "BaseException | None") -> None:
+        if error is None:
+            self._on_code(result)
 
 
 def _finished_generator() -> "Generator[None, None, None]":
