@@ -113,8 +113,7 @@ mod linux {
 
     /// The interpreters below us that seem to run without the hook in `folder`.
     pub(in crate::python) fn interpreters_without(folder: &Path) -> Vec<Unhooked> {
-        let descendants = crate::watch::descendants(std::process::id().cast_signed());
-        let processes = descendants.into_iter().flat_map(Process::new);
+        let processes = crate::watch::recent_descendants().into_iter().flat_map(Process::new);
         processes.filter_map(|process| unhooked(&process, folder)).collect()
     }
 

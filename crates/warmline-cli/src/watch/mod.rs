@@ -10,7 +10,7 @@ pub(crate) use elsewhere::{descendants, exclude, of_descendants, start};
 #[cfg(target_os = "linux")]
 pub(crate) use linux::start;
 #[cfg(target_os = "linux")]
-pub(crate) use tree::{descendants, exclude, of_descendants};
+pub(crate) use tree::{descendants, exclude, of_descendants, recent_descendants};
 
 #[cfg(target_os = "linux")]
 mod linux {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use procfs::ProcError;
 use procfs::process::{Process, all_processes};
+use procfs::{Current, LoadAverage, ProcError};
 use warmline::__private::sync::lock;
 use warmline::__private::timeline::evidence::Usage;
 use warmline::__private::usage::{add_machine, add_threads, thread_cpu};
@@ -13,6 +13,8 @@ use warmline::__private::usage::{add_machine, add_threads, thread_cpu};
 /// How long a reading is reused: under a tick of the CPU counters. Otherwise each line of a burst
 /// would cost a reading, and the child would wait for its output to be taken.
 const FRESH_FOR: Duration = Duration::from_millis(5);
+/// A process has its id a moment before its parent lists it, so no listing is trusted for good.
+const LISTED_FOR: Duration = Duration::from_secs(1);
 
 struct CachedUsage {
     /// When the reading began. On a busy machine, it can be stale by the time that it ends.
@@ -43,7 +45,7 @@ fn read() -> Usage {
         threads: us.schedstat().ok().map(|_| Default::default()),
         ..Usage::default()
     };
-    for process in descendants(us.pid).into_iter().flat_map(Process::new) {
+    for process in recent_descendants().into_iter().flat_map(Process::new) {
         let Ok(stat) = process.stat() else { continue };
         ticks += stat.utime + stat.stime + u64::try_from(stat.cutime + stat.cstime).unwrap_or(0);
         faults += stat.majflt + stat.cmajflt;
@@ -77,6 +79,31 @@ static HELPERS: Mutex<Vec<i32>> = Mutex::new(Vec::new());
 /// Leaves a helper process of ours out of the tree.
 pub(crate) fn exclude(helper: i32) {
     lock(&HELPERS).push(helper);
+}
+
+struct Listing {
+    at: Instant,
+    /// The kernel's newest process or thread at that time.
+    newest_task: u32,
+    pids: Vec<i32>,
+}
+
+/// The processes below us, for those who ask again and again. Some may have ended.
+///
+/// Listing them means asking each of their threads, so it waits for the kernel to make a new one.
+pub(crate) fn recent_descendants() -> Vec<i32> {
+    static LATEST: Mutex<Option<Listing>> = Mutex::new(None);
+    let mut latest = lock(&LATEST);
+    // Under gVisor it is always 0.
+    let newest_task = LoadAverage::current().map_or(0, |load| load.latest_pid);
+    latest.take_if(|listing| {
+        newest_task == 0 || newest_task != listing.newest_task || listing.at.elapsed() > LISTED_FOR
+    });
+    let list = || {
+        let pids = descendants(std::process::id().cast_signed());
+        Listing { at: Instant::now(), newest_task, pids }
+    };
+    latest.get_or_insert_with(list).pids.clone()
 }
 
 /// The processes below `root`, each after its parent.

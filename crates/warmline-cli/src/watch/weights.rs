@@ -9,7 +9,7 @@ use warmline::__private::timeline::evidence::WeightFile;
 use warmline::__private::tracker::Tracker;
 use warmline::__private::usage::thread_cpu;
 
-use super::tree::descendants;
+use super::tree::recent_descendants;
 
 const EXTENSIONS: [&str; 19] = [
     "safetensors",
@@ -73,7 +73,7 @@ impl WeightScanner {
     /// Gives the tracker each file that is new since the last scan, and returns how long to pause.
     pub(super) fn scan(&mut self, tracker: &Tracker) -> Duration {
         let began = thread_cpu();
-        let tree = descendants(std::process::id().cast_signed());
+        let tree = recent_descendants();
         let open = Scan::of(&tree, open_files);
         let listed = thread_cpu();
         self.report_new(&open, self.open.at, tracker);

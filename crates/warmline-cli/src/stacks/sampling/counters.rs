@@ -40,8 +40,6 @@ impl Counters {
     pub(in crate::stacks) fn work_of(&mut self, pids: &[i32], tree: &[i32]) -> WorkDone {
         let mut work = WorkDone::default();
         let mut earlier = std::mem::take(&mut self.totals);
-        let were_open = earlier.values().flat_map(|totals| totals.connections.values());
-        let were_open = were_open.filter(|it| !it.is_within_the_tree).map(|it| it.ends).collect();
         for &pid in pids {
             let Some(cpu) = cpu_time(pid) else { continue };
             let totals = match earlier.remove(&pid) {
@@ -49,10 +47,11 @@ impl Counters {
                 Some(before) => read(pid, cpu, &before, tree, &mut work),
                 None => read(pid, cpu, &Totals::default(), tree, &mut WorkDone::default()),
             };
+            totals.connections.values().for_each(|&connection| self.last_bytes.saw(connection));
             self.totals.insert(pid, totals);
         }
-        let last_bytes = self.last_bytes.of(were_open, tree, work.memory_bytes);
-        WorkDone { received_bytes: work.received_bytes.max(last_bytes), ..work }
+        self.last_bytes.add_to(&mut work);
+        work
     }
 
     /// Whether this thread has written to a file or pipe since the last call.
@@ -79,12 +78,7 @@ fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkD
     work.memory_bytes += totals.resident_bytes.saturating_sub(before.resident_bytes);
     for connection in sockets::connections(pid, tree) {
         let known = before.connections.get(&connection.inode).map_or(0, |known| known.received);
-        let new = connection.received.saturating_sub(known);
-        if connection.is_within_the_tree {
-            work.local_bytes += new;
-        } else {
-            work.received_bytes += new;
-        }
+        connection.count(connection.received.saturating_sub(known), work);
         totals.connections.insert(connection.inode, connection);
     }
     totals

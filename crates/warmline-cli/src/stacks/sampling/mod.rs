@@ -5,6 +5,7 @@ mod holders;
 mod last_bytes;
 mod process;
 mod python;
+mod sock_diag;
 mod sockets;
 mod waits;
 
@@ -21,21 +22,18 @@ use super::sample::{ProcessSample, Wait, WaitRole, below};
 #[derive(Default)]
 pub(super) struct Tree {
     processes: HashMap<i32, SampledProcess>,
-    /// Each after its parent.
-    pids: Vec<i32>,
-    /// The kernel's newest process or thread, when `pids` was listed.
-    newest_task: Option<u32>,
     interpreters: Interpreters,
 }
 
 impl Tree {
     /// Each process comes after its parent.
     pub(super) fn sample(&mut self) -> Vec<ProcessSample> {
-        self.list();
+        let pids = crate::watch::recent_descendants();
+        self.processes.retain(|pid, _| pids.contains(pid));
         let mut samples = Vec::new();
-        for &pid in &self.pids {
+        for &pid in &pids {
             let watched = self.processes.entry(pid).or_insert_with(|| SampledProcess::new(pid));
-            samples.extend(watched.sample(&mut self.interpreters, &self.pids).cloned());
+            samples.extend(watched.sample(&mut self.interpreters, &pids).cloned());
         }
         name_tools(&mut samples);
         samples
@@ -44,16 +42,6 @@ impl Tree {
     /// The CPU time that attaching to interpreters has taken, which is spent once for each.
     pub(super) fn attaching_cost(&self) -> Duration {
         self.interpreters.attaching_cost
-    }
-
-    fn list(&mut self) {
-        let newest = <procfs::LoadAverage as procfs::Current>::current().ok().map(|l| l.latest_pid);
-        // Under gVisor it is always 0.
-        if newest.is_none_or(|pid| pid == 0) || newest != self.newest_task {
-            self.newest_task = newest;
-            self.pids = crate::watch::descendants(std::process::id().cast_signed());
-            self.processes.retain(|pid, _| self.pids.contains(pid));
-        }
     }
 }
 

@@ -1,29 +1,30 @@
 //! A process's TCP connections: their peers, and how much each has received.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use procfs::net::{TcpNetEntry, TcpState};
 use procfs::process::{FDTarget, Process};
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 
+use super::sock_diag::{self, Ends};
 use crate::stacks::sample::Wait;
+use crate::stacks::stall::WorkDone;
 
+#[derive(Clone, Copy)]
 pub(super) struct TcpConnection {
     pub(super) inode: u64,
-    pub(super) is_within_the_tree: bool,
+    is_within_the_tree: bool,
     pub(super) received: u64,
     pub(super) ends: Ends,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Ends {
-    local: SocketAddr,
-    remote: SocketAddr,
-}
-
-impl Ends {
-    pub(super) fn is_on_loopback(&self) -> bool {
-        self.remote.ip().to_canonical().is_loopback()
+impl TcpConnection {
+    /// Adds bytes that it has received to `work`.
+    pub(super) fn count(&self, bytes: u64, work: &mut WorkDone) {
+        if self.is_within_the_tree {
+            work.local_bytes += bytes;
+        } else {
+            work.received_bytes += bytes;
+        }
     }
 }
 
@@ -66,6 +67,13 @@ fn shown(address: SocketAddr) -> String {
     SocketAddr::new(address.ip().to_canonical(), address.port()).to_string()
 }
 
+/// Whether this link in `/proc` is to a Unix socket. That is far cheaper to ask than the table.
+pub(super) fn is_unix(link: &str) -> bool {
+    let mut protocol = [0; 32];
+    rustix::fs::getxattr(link, "system.sockprotoname", &mut protocol[..]).is_ok()
+        && protocol.starts_with(b"UNIX")
+}
+
 /// What a wait on this socket is for.
 pub(super) fn wait_on(pid: i32, inode: u64, tree: &[i32]) -> Wait {
     let table = Table::of(pid);
@@ -102,79 +110,22 @@ pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<TcpConnection> {
     made.filter_map(|entry| {
         let (inode, is_within_the_tree) = (entry.inode, table.is_within(entry, tree));
         let ends = Ends { local: entry.local_address, remote: entry.remote_address };
-        Some(TcpConnection { inode, is_within_the_tree, received: received(entry)?, ends })
+        Some(TcpConnection {
+            inode,
+            is_within_the_tree,
+            received: sock_diag::received(ends)?,
+            ends,
+        })
     })
     .collect()
-}
-
-/// Those of these connections that both sides have closed. A silent peer never closes its side.
-pub(super) fn finished(pid: i32, mut connections: Vec<Ends>) -> Vec<Ends> {
-    if !connections.is_empty() {
-        let table = Table::of(pid);
-        let is_over = |state: &_| matches!(state, TcpState::TimeWait | TcpState::LastAck);
-        for open in table.0.iter().filter(|entry| !is_over(&entry.state)) {
-            connections
-                .retain(|it| (it.local, it.remote) != (open.local_address, open.remote_address));
-        }
-    }
-    connections
-}
-
-/// `/proc` counts no socket's bytes, so this asks as `ss` does. See sock_diag(7).
-fn received(entry: &TcpNetEntry) -> Option<u64> {
-    const SOCK_DIAG_BY_FAMILY: u16 = 20;
-    const NLM_F_REQUEST: u16 = 1;
-    const IPPROTO_TCP: u8 = 6;
-    const INET_DIAG_INFO: u16 = 2;
-    const REQUEST_BYTES: u32 = 72;
-    /// `nlmsghdr` and `inet_diag_msg`, which the attributes follow.
-    const REPLY_HEADERS: usize = 16 + 72;
-    /// The offset of `tcpi_bytes_received` in `tcp_info`.
-    const BYTES_RECEIVED: usize = 128;
-
-    let (local, remote) = (entry.local_address, entry.remote_address);
-    let family = if local.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let padded = |address: IpAddr| match address {
-        IpAddr::V4(address) => [&address.octets()[..], &[0; 12]].concat(),
-        IpAddr::V6(address) => address.octets().to_vec(),
-    };
-    let (any_state, any_interface, any_cookie) = ([0xff; 4], [0; 4], [0xff; 8]);
-    let request = [
-        &REQUEST_BYTES.to_ne_bytes()[..],
-        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
-        &NLM_F_REQUEST.to_ne_bytes(),
-        &[0; 8],
-        &[family.as_raw() as u8, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0],
-        &any_state,
-        &local.port().to_be_bytes(),
-        &remote.port().to_be_bytes(),
-        &padded(local.ip()),
-        &padded(remote.ip()),
-        &any_interface,
-        &any_cookie,
-    ];
-    let (family, protocol) = (AddressFamily::NETLINK, Some(netlink::SOCK_DIAG));
-    let kernel =
-        rustix::net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol).ok()?;
-    rustix::net::send(&kernel, &request.concat(), SendFlags::empty()).ok()?;
-    let mut reply = [0; 1024];
-    let (length, _) = rustix::net::recv(&kernel, &mut reply, RecvFlags::DONTWAIT).ok()?;
-
-    let mut attributes = reply.get(REPLY_HEADERS..length)?;
-    loop {
-        let (&[a, b, c, d], value) = attributes.split_first_chunk()?;
-        if u16::from_ne_bytes([c, d]) == INET_DIAG_INFO {
-            return value.get(BYTES_RECEIVED..)?.first_chunk().copied().map(u64::from_ne_bytes);
-        }
-        let length = usize::from(u16::from_ne_bytes([a, b])).max(4);
-        attributes = attributes.get(length.next_multiple_of(4)..)?;
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::{Read, Write};
     use std::net::{TcpListener, TcpStream};
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
 
     use super::*;
 
@@ -193,5 +144,12 @@ mod tests {
         assert_eq!(wait_on(pid, inode, &[pid]), Wait::OwnPeer(address.to_string().into()));
         let ours = connections(pid, &[]).into_iter().find(|connection| connection.inode == inode);
         assert_eq!(ours.unwrap().received, 1234);
+    }
+
+    #[test]
+    fn a_unix_socket_is_known_without_the_table() {
+        let link = |socket: &dyn AsRawFd| format!("/proc/self/fd/{}", socket.as_raw_fd());
+        assert!(is_unix(&link(&UnixStream::pair().unwrap().0)));
+        assert!(!is_unix(&link(&TcpListener::bind("127.0.0.1:0").unwrap())));
     }
 }

@@ -144,21 +144,19 @@ impl Waits {
     }
 
     fn on_descriptor(&mut self, descriptor: i32, tree: &[i32]) -> Option<Wait> {
-        let link = fs::read_link(format!("/proc/{}/fd/{descriptor}", self.pid)).ok()?;
-        match link.to_string_lossy().parse().ok()? {
+        let link = format!("/proc/{}/fd/{descriptor}", self.pid);
+        match fs::read_link(&link).ok()?.to_string_lossy().parse().ok()? {
             FDTarget::Path(path) => Some(Wait::File(text(&path.to_string_lossy()))),
             FDTarget::Pipe(inode) => Some(Wait::Pipe { inode }),
             FDTarget::Socket(inode) => {
                 if self.sockets.len() >= MAX_SOCKETS {
                     self.sockets.clear();
                 }
-                let pid = self.pid;
-                Some(
-                    self.sockets
-                        .entry(inode)
-                        .or_insert_with(|| sockets::wait_on(pid, inode, tree))
-                        .clone(),
-                )
+                let find = || match sockets::is_unix(&link) {
+                    true => Wait::LocalSocket,
+                    false => sockets::wait_on(self.pid, inode, tree),
+                };
+                Some(self.sockets.entry(inode).or_insert_with(find).clone())
             }
             _ => None,
         }

@@ -8,7 +8,6 @@ import multiprocessing
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 import urllib.request
@@ -27,8 +26,8 @@ def fetch_weights(url):
 
 def fetch_each_shard(url, timeout):
     while True:
-        with contextlib.suppress(OSError), tempfile.TemporaryFile() as shard:
-            shard.write(urllib.request.urlopen(url, timeout=float(timeout)).read())
+        with contextlib.suppress(OSError):
+            urllib.request.urlopen(url, timeout=float(timeout)).read()
 
 
 def run_curl_for_each_shard(url):
