@@ -374,3 +374,10 @@ def test_a_model_s_name_has_no_credentials(folder, given, name):
     write(folder, main=f"import onnxruntime; onnxruntime.InferenceSession({given!r}); {READY}")
     assert start(folder, MAIN)[0]["model"] == name
     assert "Zq7" not in (folder / "report").read_text()
+
+
+def test_a_module_with_a_standard_name_has_its_imports_timed(tmp_path):
+    write(tmp_path, profile=f"import time, asyncio; {READY}; time.sleep(0.5)")
+    (load,) = start(tmp_path, [sys.executable, "-c", "import profile"])
+    (step,) = load.named("import asyncio")
+    assert "sampled" not in step["attributes"]

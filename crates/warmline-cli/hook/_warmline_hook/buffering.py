@@ -68,6 +68,6 @@ def _look_in(code: bytes) -> None:
 
 def _may_have_a_tag(path: str) -> bool:
     """Timed libraries and the packages that they import have none, and are most of the code."""
-    if thread_state.is_in_a_library and "-packages/" in path:
+    if thread_state.is_in_a_timed_library and "-packages/" in path:
         return False
     return not (_flushes or is_in_standard_library(path))

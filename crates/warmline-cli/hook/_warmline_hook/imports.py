@@ -35,7 +35,7 @@ class _Thread(_thread._local):
         """Works out now what each of the thousands of modules will ask."""
         self.open_packages = packages
         self.open_names: set[str] = {step.package for step in packages}
-        self.is_in_a_library = not _LIBRARIES.isdisjoint(self.open_names)
+        self.is_in_a_timed_library = not _LIBRARIES.isdisjoint(self.open_names)
 
 
 thread_state = _Thread()
@@ -59,9 +59,12 @@ def _begin_import(name: str) -> "_Import | None":
 
 
 def _is_within_the_standard_library(package: str) -> bool:
-    """What it imports for itself is nobody's to change."""
-    outer = thread_state.open_packages[-1:]
-    return package in _STANDARD_NAMES and bool(outer) and outer[0].package in _STANDARD_NAMES
+    """What it imports for itself gets no step, as nobody can change that."""
+    if package not in _STANDARD_NAMES or not thread_state.open_packages:
+        return False
+    # A program's own module may have such a name.
+    outer = thread_state.open_packages[-1].package
+    return outer in _STANDARD_NAMES and _is_standard(outer)
 
 
 class _Import(Call):
@@ -92,9 +95,7 @@ class _Package(Step):
         self.compiled_files = 0
         self.compiled_in = ""
         outer = thread_state.open_packages
-        # The standard library's imports are many, and each one ends.
-        is_told = len(outer) < _MAX_ANNOUNCED_DEPTH and package not in _STANDARD_NAMES
-        if is_told and name not in _announced:
+        if len(outer) < _MAX_ANNOUNCED_DEPTH and name not in _announced:
             _announced.add(name)
             reporting.announce(self)
         thread_state.set_open([*outer, self])

@@ -134,7 +134,8 @@ class _GetData(_StandIn):
 
     def __get__(self, instance: "Any", owner: object = None) -> "Any":
         try:
-            if instance is not None and not _is_wanted(instance.path):
+            # Not `instance.path`, which could run a subclass's code.
+            if instance is not None and not _is_wanted(vars(instance)["path"]):
                 return _Method(_get_data, instance)
         except Exception as error:
             ignore(error)

@@ -90,7 +90,7 @@ struct Listing {
 
 /// The processes below us, for those who ask again and again. Some may have ended.
 ///
-/// Listing them means asking each of their threads, so it waits for the kernel to make a new one.
+/// Listing them means asking each of their threads, so a list is reused until a task is created.
 pub(crate) fn recent_descendants() -> Vec<i32> {
     static LATEST: Mutex<Option<Listing>> = Mutex::new(None);
     let mut latest = lock(&LATEST);

@@ -96,6 +96,18 @@ fn a_download_of_many_files_is_progressing_though_each_arrives_as_its_connection
     assert!(number(&load["stalls"].as_array().unwrap().last().unwrap()["bytes_per_second"]) > 1e4);
 }
 
+#[test]
+fn a_download_of_files_that_are_not_kept_is_progressing() {
+    let url = slow_peer([&b"HTTP/1.0 200 OK\r\n\r\n"[..], &[0; 200_000]].concat());
+    hang(&["check_each_shard", &url], "progressing", "check_each_shard", "");
+}
+
+#[test]
+fn retries_after_a_long_error_page_are_blocked() {
+    let url = slow_peer([&b"HTTP/1.0 503 Busy\r\n\r\n"[..], &[b' '; 30_000]].concat());
+    hang(&["check_each_shard", &url], "blocked", "check_each_shard", "the peer");
+}
+
 /// Makes traffic that is not the server's, for a minute.
 fn be_a_busy_neighbour() {
     let neighbour = UdpSocket::bind("127.0.0.1:0").unwrap();

@@ -7,6 +7,7 @@ use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 use procfs::process::Process;
 
+use super::closed_downloads::ClosedDownloads;
 use super::last_bytes::LastBytes;
 use super::sockets::{self, TcpConnection};
 use crate::stacks::stall::WorkDone;
@@ -23,6 +24,7 @@ pub(in crate::stacks) struct Counters {
     /// The thread that was last asked about, and how many bytes it had written.
     written: Option<(i32, u64)>,
     last_bytes: LastBytes,
+    closed_downloads: ClosedDownloads,
 }
 
 #[derive(Default)]
@@ -40,6 +42,8 @@ impl Counters {
     pub(in crate::stacks) fn work_of(&mut self, pids: &[i32], tree: &[i32]) -> WorkDone {
         let mut work = WorkDone::default();
         let mut earlier = std::mem::take(&mut self.totals);
+        let were_open = earlier.values().flat_map(|totals| totals.connections.values());
+        let were_open = were_open.filter(|it| !it.is_within_the_tree).map(|it| it.ends).collect();
         for &pid in pids {
             let Some(cpu) = cpu_time(pid) else { continue };
             let totals = match earlier.remove(&pid) {
@@ -47,11 +51,14 @@ impl Counters {
                 Some(before) => read(pid, cpu, &before, tree, &mut work),
                 None => read(pid, cpu, &Totals::default(), tree, &mut WorkDone::default()),
             };
-            totals.connections.values().for_each(|&connection| self.last_bytes.saw(connection));
+            for connection in totals.connections.values().filter(|it| !it.is_within_the_tree) {
+                self.closed_downloads.saw_open(connection);
+            }
             self.totals.insert(pid, totals);
         }
-        self.last_bytes.add_to(&mut work);
-        work
+        work.received_bytes += self.closed_downloads.last_bytes();
+        let last_bytes = self.last_bytes.of(were_open, tree, work.memory_bytes);
+        WorkDone { received_bytes: work.received_bytes.max(last_bytes), ..work }
     }
 
     /// Whether this thread has written to a file or pipe since the last call.
@@ -78,7 +85,12 @@ fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkD
     work.memory_bytes += totals.resident_bytes.saturating_sub(before.resident_bytes);
     for connection in sockets::connections(pid, tree) {
         let known = before.connections.get(&connection.inode).map_or(0, |known| known.received);
-        connection.count(connection.received.saturating_sub(known), work);
+        let new = connection.received.saturating_sub(known);
+        if connection.is_within_the_tree {
+            work.local_bytes += new;
+        } else {
+            work.received_bytes += new;
+        }
         totals.connections.insert(connection.inode, connection);
     }
     totals

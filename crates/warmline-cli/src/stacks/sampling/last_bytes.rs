@@ -1,38 +1,65 @@
-//! What a connection received after it was last seen open. A small file may arrive whole then.
+//! Estimates what a connection received just before it closed.
+//!
+//! A small file may arrive whole in that moment. The network namespace's traffic has those bytes,
+//! but also error pages, and every other program's. So only as much of it counts as the start wrote,
+//! or kept in memory.
 
-use std::collections::HashMap;
-use std::time::Instant;
+use procfs::process::Process;
 
-use super::sock_diag::{Closings, Ends};
-use super::sockets::TcpConnection;
-use crate::stacks::stall::{WINDOW, WorkDone};
+use super::sock_diag::Ends;
+use super::sockets;
 
-/// Opening a connection and being refused takes fewer bytes than this, even with TLS.
-const REFUSAL_BYTES: u64 = 16_000;
+/// Opening and closing a connection takes fewer bytes than this, even with TLS.
+const HANDSHAKE_BYTES: u64 = 16_000;
 
 #[derive(Default)]
 pub(super) struct LastBytes {
-    /// Only from the first connection, as the kernel works for each notice.
-    closings: Option<Closings>,
-    /// Each connection as it was last seen, and when. Its notice may come a little later.
-    seen: HashMap<Ends, (TcpConnection, Instant)>,
+    totals: Option<Bytes>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Bytes {
+    /// What the whole namespace received, by the kind of device.
+    loopback: u64,
+    network: u64,
+    /// What the whole tree wrote. A parent's count takes in that of a child which has ended.
+    written: u64,
+}
+
+impl Bytes {
+    fn of(tree: &[i32]) -> Option<Self> {
+        let mut bytes = Self::default();
+        for (name, device) in Process::new(*tree.first()?).ok()?.dev_status().ok()? {
+            let total = if name == "lo" { &mut bytes.loopback } else { &mut bytes.network };
+            *total += device.recv_bytes;
+        }
+        for &pid in tree {
+            bytes.written += Process::new(pid).and_then(|it| it.io()).map_or(0, |io| io.wchar);
+        }
+        Some(bytes)
+    }
+
+    fn since(self, before: Self) -> Self {
+        Self {
+            loopback: self.loopback.saturating_sub(before.loopback),
+            network: self.network.saturating_sub(before.network),
+            written: self.written.saturating_sub(before.written),
+        }
+    }
 }
 
 impl LastBytes {
-    pub(super) fn saw(&mut self, connection: TcpConnection) {
-        self.closings = self.closings.take().or_else(Closings::subscribe);
-        self.seen.insert(connection.ends, (connection, Instant::now()));
-    }
-
-    /// Adds those of the connections that have closed since the last call.
-    pub(super) fn add_to(&mut self, work: &mut WorkDone) {
-        for closed in self.closings.iter().flat_map(Closings::take) {
-            if let Some((connection, _)) = self.seen.remove(&closed.ends)
-                && closed.bytes >= REFUSAL_BYTES
-            {
-                connection.count(closed.bytes.saturating_sub(connection.received), work);
-            }
-        }
-        self.seen.retain(|_, (_, at)| at.elapsed() < WINDOW);
+    /// Those of the connections that were open at the last call, since which the start's memory has
+    /// grown by `memory_bytes`.
+    pub(super) fn of(&mut self, were_open: Vec<Ends>, tree: &[i32], memory_bytes: u64) -> u64 {
+        let before = std::mem::replace(&mut self.totals, Bytes::of(tree));
+        let (Some(before), Some(now), Some(&pid)) = (before, self.totals, tree.first()) else {
+            return 0;
+        };
+        let new = now.since(before);
+        let on_its_way = |it: Ends| if it.is_on_loopback() { new.loopback } else { new.network };
+        let traffic = sockets::finished(pid, were_open).into_iter().map(on_its_way).max();
+        let own = traffic.unwrap_or(0).min(new.written + memory_bytes);
+        if own >= HANDSHAKE_BYTES { own } else { 0 }
     }
 }

@@ -1,5 +1,6 @@
 //! Looks at the process tree from outside. Nothing here stops, signals or writes to a process.
 
+mod closed_downloads;
 mod counters;
 mod holders;
 mod last_bytes;

@@ -30,6 +30,12 @@ pub(super) struct Ends {
     pub(super) remote: SocketAddr,
 }
 
+impl Ends {
+    pub(super) fn is_on_loopback(&self) -> bool {
+        self.remote.ip().to_canonical().is_loopback()
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub(super) struct Received {
     pub(super) ends: Ends,

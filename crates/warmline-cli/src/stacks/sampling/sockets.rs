@@ -7,25 +7,12 @@ use procfs::process::{FDTarget, Process};
 
 use super::sock_diag::{self, Ends};
 use crate::stacks::sample::Wait;
-use crate::stacks::stall::WorkDone;
 
-#[derive(Clone, Copy)]
 pub(super) struct TcpConnection {
     pub(super) inode: u64,
-    is_within_the_tree: bool,
+    pub(super) is_within_the_tree: bool,
     pub(super) received: u64,
     pub(super) ends: Ends,
-}
-
-impl TcpConnection {
-    /// Adds bytes that it has received to `work`.
-    pub(super) fn count(&self, bytes: u64, work: &mut WorkDone) {
-        if self.is_within_the_tree {
-            work.local_bytes += bytes;
-        } else {
-            work.received_bytes += bytes;
-        }
-    }
 }
 
 struct Table(Vec<TcpNetEntry>);
@@ -118,6 +105,19 @@ pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<TcpConnection> {
         })
     })
     .collect()
+}
+
+/// Those of these connections that both sides have closed. A silent peer never closes its side.
+pub(super) fn finished(pid: i32, mut connections: Vec<Ends>) -> Vec<Ends> {
+    if !connections.is_empty() {
+        let table = Table::of(pid);
+        let is_over = |state: &_| matches!(state, TcpState::TimeWait | TcpState::LastAck);
+        for open in table.0.iter().filter(|entry| !is_over(&entry.state)) {
+            connections
+                .retain(|it| (it.local, it.remote) != (open.local_address, open.remote_address));
+        }
+    }
+    connections
 }
 
 #[cfg(test)]

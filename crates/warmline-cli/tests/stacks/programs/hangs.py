@@ -8,6 +8,7 @@ import multiprocessing
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import urllib.request
@@ -26,8 +27,15 @@ def fetch_weights(url):
 
 def fetch_each_shard(url, timeout):
     while True:
-        with contextlib.suppress(OSError):
-            urllib.request.urlopen(url, timeout=float(timeout)).read()
+        with contextlib.suppress(OSError), tempfile.TemporaryFile() as shard:
+            shard.write(urllib.request.urlopen(url, timeout=float(timeout)).read())
+
+
+def check_each_shard(url):
+    while True:
+        with contextlib.suppress(OSError), urllib.request.urlopen(url) as shard:
+            while shard.read(4096):
+                pass
 
 
 def run_curl_for_each_shard(url):
