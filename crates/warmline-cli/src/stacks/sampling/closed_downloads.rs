@@ -1,6 +1,7 @@
 //! Finds the connections that brought too much for a refusal, though nothing of it was kept.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::time::Instant;
 
 use super::sock_diag::{Closings, Ends};
@@ -15,6 +16,8 @@ pub(super) struct ClosedDownloads {
     /// Subscribed to once a connection is seen, since each notice costs the kernel work.
     closings: Option<Closings>,
     seen: HashMap<Ends, Sighting>,
+    /// When a download that we saw last ended, by its peer.
+    sources: HashMap<SocketAddr, Instant>,
 }
 
 struct Sighting {
@@ -33,12 +36,19 @@ impl ClosedDownloads {
     pub(super) fn last_bytes(&mut self) -> u64 {
         let mut bytes = 0;
         for closed in self.closings.iter().flat_map(Closings::take) {
-            if let Some(sighting) = self.seen.remove(&closed.ends)
-                && closed.bytes >= REFUSAL_BYTES
-            {
-                bytes += closed.bytes.saturating_sub(sighting.received);
+            let sighting = self.seen.remove(&closed.ends);
+            if closed.received < REFUSAL_BYTES {
+                continue;
+            }
+            if let Some(sighting) = sighting {
+                bytes += closed.received.saturating_sub(sighting.received);
+                self.sources.insert(closed.ends.remote, Instant::now());
+            } else if self.sources.contains_key(&closed.ends.remote) {
+                // A notice names no process, and most short connections are never seen open.
+                bytes += closed.received;
             }
         }
+        self.sources.retain(|_, at| at.elapsed() < WINDOW);
         // A notice may come a little after its socket has left the process.
         self.seen.retain(|_, sighting| sighting.at.elapsed() < WINDOW);
         bytes

@@ -53,12 +53,12 @@ impl LastBytes {
     /// grown by `memory_bytes`.
     pub(super) fn of(&mut self, were_open: Vec<Ends>, tree: &[i32], memory_bytes: u64) -> u64 {
         let before = std::mem::replace(&mut self.totals, Bytes::of(tree));
-        let (Some(before), Some(now), Some(&pid)) = (before, self.totals, tree.first()) else {
+        let (Some(before), Some(now)) = (before, self.totals) else {
             return 0;
         };
         let new = now.since(before);
         let on_its_way = |it: Ends| if it.is_on_loopback() { new.loopback } else { new.network };
-        let traffic = sockets::finished(pid, were_open).into_iter().map(on_its_way).max();
+        let traffic = sockets::finished(were_open).into_iter().map(on_its_way).max();
         let own = traffic.unwrap_or(0).min(new.written + memory_bytes);
         if own >= HANDSHAKE_BYTES { own } else { 0 }
     }

@@ -1,15 +1,17 @@
-//! How many bytes a TCP connection has received. `/proc` counts none, so this asks as `ss` does.
-//! See sock_diag(7). It takes no privilege.
+//! Our network namespace's TCP sockets, with the bytes that each has received. `/proc` counts none,
+//! so this asks as `ss` does. See sock_diag(7). It takes no privilege.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 
+use procfs::net::TcpState;
+use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use rustix::net::netlink::{self, SocketAddrNetlink};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
-const NLM_F_REQUEST: u16 = 1;
+const NLM_F_REQUEST_AND_DUMP: u16 = 0x301;
 const IPPROTO_TCP: u8 = 6;
 const INET_DIAG_INFO: u16 = 2;
 /// The bits of `SKNLGRP_INET_TCP_DESTROY` and `SKNLGRP_INET6_TCP_DESTROY`.
@@ -20,9 +22,11 @@ const NETLINK_HEADER: usize = 16;
 const DIAG_HEADER: usize = 72;
 /// The offset of `tcpi_bytes_received` in `tcp_info`.
 const BYTES_RECEIVED: usize = 128;
-const MAX_REPLY_BYTES: usize = 1024;
+/// The kernel packs a dump's messages into datagrams of at most this length.
+const MAX_DATAGRAM_BYTES: usize = 32 << 10;
 /// Other programs' connections close too, and maybe faster than we read.
 const MAX_CLOSINGS: usize = 2000;
+const ROOM_FOR_CLOSINGS: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub(super) struct Ends {
@@ -36,37 +40,35 @@ impl Ends {
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Received {
+pub(super) struct TcpSocket {
+    pub(super) inode: u64,
+    pub(super) state: TcpState,
     pub(super) ends: Ends,
-    pub(super) bytes: u64,
+    pub(super) received: u64,
 }
 
-/// What an open connection has received so far.
-pub(super) fn received(Ends { local, remote }: Ends) -> Option<u64> {
-    let family = if local.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let padded = |address: IpAddr| match address {
-        IpAddr::V4(address) => [&address.octets()[..], &[0; 12]].concat(),
-        IpAddr::V6(address) => address.octets().to_vec(),
-    };
-    let (any_state, any_interface, any_cookie) = ([0xff; 4], [0; 4], [0xff; 8]);
-    let request = [
-        &REQUEST_BYTES.to_ne_bytes()[..],
-        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
-        &NLM_F_REQUEST.to_ne_bytes(),
-        &[0; 8],
-        &[family.as_raw() as u8, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0],
-        &any_state,
-        &local.port().to_be_bytes(),
-        &remote.port().to_be_bytes(),
-        &padded(local.ip()),
-        &padded(remote.ip()),
-        &any_interface,
-        &any_cookie,
-    ];
-    let kernel = open()?;
-    rustix::net::send(&kernel, &request.concat(), SendFlags::empty()).ok()?;
-    Some(next_reply(&kernel).ok()??.bytes)
+/// All but those that both sides have closed. Many short connections leave thousands of those, and
+/// listing them would take longer than one of the connections lasts.
+pub(super) fn open_sockets() -> Vec<TcpSocket> {
+    let states: u32 = !(1 << TcpState::TimeWait.to_u8() | 1 << TcpState::LastAck.to_u8());
+    let mut sockets = Vec::new();
+    for family in [AddressFamily::INET, AddressFamily::INET6] {
+        let request = [
+            &REQUEST_BYTES.to_ne_bytes()[..],
+            &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
+            &NLM_F_REQUEST_AND_DUMP.to_ne_bytes(),
+            &[0; 8],
+            &[family.as_raw() as u8, IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), 0],
+            &states.to_ne_bytes(),
+            &[0; 48],
+        ];
+        let Some(kernel) = open() else { break };
+        if rustix::net::send(&kernel, &request.concat(), SendFlags::empty()).is_ok() {
+            // The kernel makes each datagram as the last is taken, so none is waited for.
+            while receive(&kernel, &mut sockets).is_ok() {}
+        }
+    }
+    sockets
 }
 
 /// The kernel's notices of each connection that closes in our network namespace, with its total.
@@ -75,21 +77,18 @@ pub(super) struct Closings(OwnedFd);
 impl Closings {
     pub(super) fn subscribe() -> Option<Self> {
         let kernel = open()?;
-        let room = MAX_CLOSINGS * MAX_REPLY_BYTES;
-        rustix::net::sockopt::set_socket_recv_buffer_size(&kernel, room).ok()?;
+        rustix::net::sockopt::set_socket_recv_buffer_size(&kernel, ROOM_FOR_CLOSINGS).ok()?;
         rustix::net::bind(&kernel, &SocketAddrNetlink::new(0, TCP_DESTROY_GROUPS)).ok()?;
         Some(Self(kernel))
     }
 
     /// Those since the last call.
-    pub(super) fn take(&self) -> Vec<Received> {
+    pub(super) fn take(&self) -> Vec<TcpSocket> {
         let mut closed = Vec::new();
         for _ in 0..MAX_CLOSINGS {
-            match next_reply(&self.0) {
-                Ok(reply) => closed.extend(reply),
-                // Some were dropped, and the rest are still there.
-                Err(Errno::NOBUFS) => {}
-                Err(_) => break,
+            // With NOBUFS, some were dropped and the rest are still there.
+            if receive(&self.0, &mut closed).is_err_and(|error| error != Errno::NOBUFS) {
+                break;
             }
         }
         closed
@@ -101,14 +100,24 @@ fn open() -> Option<OwnedFd> {
     rustix::net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol).ok()
 }
 
-fn next_reply(kernel: &OwnedFd) -> Result<Option<Received>, Errno> {
-    let mut reply = [0; MAX_REPLY_BYTES];
-    let (length, _) = rustix::net::recv(kernel, &mut reply, RecvFlags::DONTWAIT)?;
-    Ok(reply.get(NETLINK_HEADER..length).and_then(parse))
+/// Adds the sockets of the next datagram.
+fn receive(kernel: &OwnedFd, sockets: &mut Vec<TcpSocket>) -> Result<(), Errno> {
+    let mut datagram = Vec::with_capacity(MAX_DATAGRAM_BYTES);
+    rustix::net::recv(kernel, spare_capacity(&mut datagram), RecvFlags::DONTWAIT)?;
+    let mut rest = &datagram[..];
+    while let Some(&[a, b, c, d, e, f]) = rest.first_chunk() {
+        let length = u32::from_ne_bytes([a, b, c, d]) as usize;
+        let Some(message) = rest.get(NETLINK_HEADER..length) else { break };
+        if u16::from_ne_bytes([e, f]) == SOCK_DIAG_BY_FAMILY {
+            sockets.extend(parse(message));
+        }
+        rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+    }
+    Ok(())
 }
 
-fn parse(reply: &[u8]) -> Option<Received> {
-    let (header, mut attributes) = reply.split_first_chunk::<DIAG_HEADER>()?;
+fn parse(message: &[u8]) -> Option<TcpSocket> {
+    let (header, attributes) = message.split_first_chunk::<DIAG_HEADER>()?;
     let is_ipv4 = u16::from(header[0]) == AddressFamily::INET.as_raw();
     let end_at = |port: usize, address: usize| {
         let address = match is_ipv4 {
@@ -117,12 +126,19 @@ fn parse(reply: &[u8]) -> Option<Received> {
         };
         Some(SocketAddr::new(address, u16::from_be_bytes(*header[port..].first_chunk()?)))
     };
-    let ends = Ends { local: end_at(4, 8)?, remote: end_at(6, 24)? };
+    Some(TcpSocket {
+        inode: u32::from_ne_bytes(*header.last_chunk()?).into(),
+        state: TcpState::from_u8(header[1]).unwrap_or(TcpState::Close),
+        ends: Ends { local: end_at(4, 8)?, remote: end_at(6, 24)? },
+        received: bytes_received(attributes).unwrap_or(0),
+    })
+}
+
+fn bytes_received(mut attributes: &[u8]) -> Option<u64> {
     loop {
         let (&[a, b, c, d], value) = attributes.split_first_chunk()?;
         if u16::from_ne_bytes([c, d]) == INET_DIAG_INFO {
-            let bytes = u64::from_ne_bytes(*value.get(BYTES_RECEIVED..)?.first_chunk()?);
-            return Some(Received { ends, bytes });
+            return value.get(BYTES_RECEIVED..)?.first_chunk().copied().map(u64::from_ne_bytes);
         }
         let length = usize::from(u16::from_ne_bytes([a, b])).max(4);
         attributes = attributes.get(length.next_multiple_of(4)..)?;
@@ -149,9 +165,9 @@ mod tests {
             drop(client);
 
             // The peer's FIN counts as a byte.
-            let expected = Received { ends: Ends { local, remote }, bytes: 1235 };
+            let is_ours = |it: &TcpSocket| (it.ends, it.received) == (Ends { local, remote }, 1235);
             let began = Instant::now();
-            while !closings.take().contains(&expected) {
+            while !closings.take().iter().any(is_ours) {
                 assert!(began.elapsed() < Duration::from_secs(10), "no notice for {host}");
                 std::thread::sleep(Duration::from_millis(10));
             }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use procfs::net::{TcpNetEntry, TcpState};
 use procfs::process::{FDTarget, Process};
 
-use super::sock_diag::{self, Ends};
+use super::sock_diag::{self, Ends, TcpSocket};
 use crate::stacks::sample::Wait;
 
 pub(super) struct TcpConnection {
@@ -15,30 +15,34 @@ pub(super) struct TcpConnection {
     pub(super) ends: Ends,
 }
 
-struct Table(Vec<TcpNetEntry>);
+struct Table(Vec<TcpSocket>);
 
 impl Table {
-    fn of(pid: i32) -> Self {
+    /// Slow, and with no counts of bytes, but it works in any namespace and under gVisor.
+    fn from_proc(pid: i32) -> Self {
         let Ok(process) = Process::new(pid) else { return Self(Vec::new()) };
-        Self([process.tcp(), process.tcp6()].into_iter().flatten().flatten().collect())
+        let socket = |entry: TcpNetEntry| TcpSocket {
+            inode: entry.inode,
+            state: entry.state,
+            ends: Ends { local: entry.local_address, remote: entry.remote_address },
+            received: 0,
+        };
+        Self([process.tcp(), process.tcp6()].into_iter().flatten().flatten().map(socket).collect())
     }
 
-    fn listener(&self, port: u16) -> Option<&TcpNetEntry> {
-        self.0
-            .iter()
-            .find(|entry| entry.state == TcpState::Listen && entry.local_address.port() == port)
+    fn listener(&self, port: u16) -> Option<&TcpSocket> {
+        self.0.iter().find(|it| it.state == TcpState::Listen && it.ends.local.port() == port)
     }
 
     /// Whether a client made the connection, as a probe does.
-    fn is_inbound(&self, entry: &TcpNetEntry) -> bool {
-        self.listener(entry.local_address.port()).is_some()
+    fn is_inbound(&self, entry: &TcpSocket) -> bool {
+        self.listener(entry.ends.local.port()).is_some()
     }
 
-    fn is_within(&self, entry: &TcpNetEntry, tree: &[i32]) -> bool {
-        let peer = entry.remote_address;
-        let is_on_this_host =
-            peer.ip().to_canonical().is_loopback() || peer.ip() == entry.local_address.ip();
-        let listener = self.listener(peer.port()).filter(|_| is_on_this_host);
+    fn is_within(&self, entry: &TcpSocket, tree: &[i32]) -> bool {
+        let Ends { local, remote } = entry.ends;
+        let is_on_this_host = entry.ends.is_on_loopback() || remote.ip() == local.ip();
+        let listener = self.listener(remote.port()).filter(|_| is_on_this_host);
         listener
             .is_some_and(|listener| tree.iter().any(|&pid| inodes(pid).contains(&listener.inode)))
     }
@@ -63,7 +67,7 @@ pub(super) fn is_unix(link: &str) -> bool {
 
 /// What a wait on this socket is for.
 pub(super) fn wait_on(pid: i32, inode: u64, tree: &[i32]) -> Wait {
-    let table = Table::of(pid);
+    let table = Table::from_proc(pid);
     let Some(entry) = table.0.iter().find(|entry| entry.inode == inode) else {
         // A name server is the usual reason to wait for a datagram.
         let udp = Process::new(pid).into_iter().flat_map(|process| [process.udp(), process.udp6()]);
@@ -72,13 +76,13 @@ pub(super) fn wait_on(pid: i32, inode: u64, tree: &[i32]) -> Wait {
         return peer.map_or(Wait::LocalSocket, |peer| Wait::Peer(shown(peer).into()));
     };
     if entry.state == TcpState::Listen {
-        Wait::Events(format!("listening on {}", shown(entry.local_address)).into())
+        Wait::Events(format!("listening on {}", shown(entry.ends.local)).into())
     } else if table.is_inbound(entry) {
         Wait::Events("".into())
     } else if table.is_within(entry, tree) {
-        Wait::OwnPeer(shown(entry.remote_address).into())
+        Wait::OwnPeer(shown(entry.ends.remote).into())
     } else {
-        Wait::Peer(shown(entry.remote_address).into())
+        Wait::Peer(shown(entry.ends.remote).into())
     }
 }
 
@@ -88,34 +92,26 @@ pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<TcpConnection> {
     if inodes.is_empty() {
         return Vec::new();
     }
-    let table = Table::of(pid);
+    let table = Table(sock_diag::open_sockets());
     let made = table.0.iter().filter(|entry| {
         inodes.contains(&entry.inode)
             && entry.state != TcpState::SynSent
             && !table.is_inbound(entry)
     });
-    made.filter_map(|entry| {
-        let (inode, is_within_the_tree) = (entry.inode, table.is_within(entry, tree));
-        let ends = Ends { local: entry.local_address, remote: entry.remote_address };
-        Some(TcpConnection {
-            inode,
-            is_within_the_tree,
-            received: sock_diag::received(ends)?,
-            ends,
-        })
+    made.map(|entry| TcpConnection {
+        inode: entry.inode,
+        is_within_the_tree: table.is_within(entry, tree),
+        received: entry.received,
+        ends: entry.ends,
     })
     .collect()
 }
 
 /// Those of these connections that both sides have closed. A silent peer never closes its side.
-pub(super) fn finished(pid: i32, mut connections: Vec<Ends>) -> Vec<Ends> {
+pub(super) fn finished(mut connections: Vec<Ends>) -> Vec<Ends> {
     if !connections.is_empty() {
-        let table = Table::of(pid);
-        let is_over = |state: &_| matches!(state, TcpState::TimeWait | TcpState::LastAck);
-        for open in table.0.iter().filter(|entry| !is_over(&entry.state)) {
-            connections
-                .retain(|it| (it.local, it.remote) != (open.local_address, open.remote_address));
-        }
+        let open = sock_diag::open_sockets();
+        connections.retain(|&ends| open.iter().all(|socket| socket.ends != ends));
     }
     connections
 }
