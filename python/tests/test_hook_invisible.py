@@ -199,3 +199,18 @@ def test_a_library_s_module_runs_little_of_the_hook(tmp_path):
     command = [*warmline(), python, "-c", "import timm"]
     calls = int(finish(tmp_path, command, PYTHONPATH=tmp_path / "site-packages").stdout)
     assert 0 < calls <= 4 * len(parts)
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12"])
+def test_a_program_that_puts_our_folder_back_on_its_path_is_hooked_once(tmp_path, version):
+    source = f"""if True:
+        import os, sys, time
+        sys.path[:0] = os.environ["PYTHONPATH"].split(":")[:1]
+        import opentelemetry, slow
+        time.sleep(0.5)
+        {READY}
+    """
+    write(tmp_path, opentelemetry="", slow="import time; time.sleep(0.1)")
+    (load,) = start(tmp_path, [tool(f"conda-python-{version}/bin/python"), "-c", source])
+    (step,) = load.named("import slow")
+    assert step["seconds"] < 0.5

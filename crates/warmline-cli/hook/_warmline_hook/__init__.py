@@ -8,7 +8,7 @@ which is why annotations are quoted. All of it is imported now, as its folder ma
 import os
 import sys
 
-from . import buffering, calls, channel, imports
+from . import buffering, calls, channel, imports, watching
 from .errors import ignore
 
 #: `warnings`, `logging` and `torch.compile` pass over the frames of a file with such a name.
@@ -26,6 +26,13 @@ def _rename_functions(owner: object) -> None:
             _rename_functions(member)
         else:
             member.__code__ = member.__code__.replace(co_filename=_FILE_NAME)
+
+
+def _is_running() -> bool:
+    """A program may put our folder back on its path, and so import all this a second time."""
+    if sys.version_info >= (3, 12):
+        return "warmline" in map(sys.monitoring.get_tool, range(6))
+    return bool(watching.LOCK_MANAGER.__init__.__code__.co_filename == _FILE_NAME)
 
 
 def _start() -> None:
@@ -60,7 +67,8 @@ def _start() -> None:
 
 
 try:
-    _start()
+    if not _is_running():
+        _start()
 except Exception as error:
     ignore(error)
     channel.say_hello(problem=f"{type(error).__name__}: {error}")
