@@ -21,6 +21,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A pause is this many times the CPU time of a sample, which holds the cost to 1% of a core.
 const PAUSE_PER_COST: u32 = 100;
+/// A short start has short steps, so at first the cost may be 1.7%.
+const EARLY_PAUSE_PER_COST: u32 = 60;
+const EARLY: Duration = Duration::from_secs(10);
 /// With no probe, the first load opens only when the log or a client tells of it.
 const EXPECTED_WITHIN: Duration = Duration::from_secs(60);
 /// A server that is still there this long after a signal to stop has ignored it.
@@ -66,9 +69,11 @@ impl Sampler {
         let expected_until = Instant::now() + EXPECTED_WITHIN;
         loop {
             let (mut tree, mut live) = (Tree::default(), Live::new(stall_after));
-            let mut cost = Duration::ZERO;
+            let (began, mut cost) = (Instant::now(), Duration::ZERO);
             loop {
-                std::thread::sleep((cost * PAUSE_PER_COST).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+                let factor =
+                    if began.elapsed() < EARLY { EARLY_PAUSE_PER_COST } else { PAUSE_PER_COST };
+                std::thread::sleep((cost * factor).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
                 let Some(tracker) = tracker.upgrade() else { return };
                 let is_expected = !self.any_opened.load(Relaxed) && Instant::now() < expected_until;
                 if !tracker.is_loading() && !is_expected {

@@ -17,6 +17,8 @@ use crate::stacks::code::{Functions, RawFrame, Stack};
 /// An interpreter that is starting, or changing its stack, can't be read for a moment.
 const FAILURES_BEFORE_ATTACHING_AGAIN: u32 = 4;
 const ATTEMPTS: u32 = 7;
+/// A stack that changes as it is read gives an error, or seems to begin half way.
+const READS_PER_SAMPLE: u32 = 5;
 
 /// What the readers of all processes share.
 #[derive(Default)]
@@ -32,6 +34,14 @@ pub(super) struct StackReader {
     failures: u32,
     attempts: u32,
     samples_to_skip: u32,
+    /// The function at the bottom of the oldest thread's stack, in the last sample.
+    root: Option<Root>,
+}
+
+#[derive(PartialEq)]
+struct Root {
+    name: String,
+    file: String,
 }
 
 pub(super) struct PythonThread {
@@ -56,9 +66,8 @@ impl StackReader {
         if self.spy.is_none() {
             self.attach(pid, shared);
         }
-        let spy = self.spy.as_mut()?;
-        let mut traces = || guarded(|| spy.get_stack_traces().map_err(|error| error.to_string()));
-        let Ok(traces) = traces().or_else(|_| traces()) else {
+        self.spy.as_ref()?;
+        let Some(traces) = self.whole_stacks() else {
             self.failures += 1;
             if self.failures.is_multiple_of(FAILURES_BEFORE_ATTACHING_AGAIN) {
                 // The process may have replaced itself by another Python.
@@ -68,6 +77,23 @@ impl StackReader {
         };
         (self.failures, self.attempts) = (0, 0);
         Some(traces.iter().rev().map(|trace| thread(trace, &mut shared.functions)).collect())
+    }
+
+    fn whole_stacks(&mut self) -> Option<Vec<StackTrace>> {
+        let spy = self.spy.as_mut()?;
+        let mut read = None;
+        for _ in 0..READS_PER_SAMPLE {
+            let traces = guarded(|| spy.get_stack_traces().map_err(|error| error.to_string()));
+            let Ok(traces) = traces else { continue };
+            let frame = traces.last().and_then(|oldest| oldest.frames.last());
+            let root = frame.map(|it| Root { name: it.name.clone(), file: it.filename.clone() });
+            // A new root is believed once it has been read twice.
+            if root == self.root {
+                return Some(traces);
+            }
+            (self.root, read) = (root, Some(traces));
+        }
+        read
     }
 
     fn attach(&mut self, pid: i32, shared: &mut Interpreters) {

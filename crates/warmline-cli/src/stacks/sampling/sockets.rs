@@ -15,11 +15,11 @@ pub(super) struct TcpConnection {
     pub(super) ends: Ends,
 }
 
-struct Table(Vec<TcpSocket>);
+pub(super) struct Table(Vec<TcpSocket>);
 
 impl Table {
     /// Slow, and with no counts of bytes, but it works in any namespace and under gVisor.
-    fn from_proc(pid: i32) -> Self {
+    pub(super) fn from_proc(pid: i32) -> Self {
         let Ok(process) = Process::new(pid) else { return Self(Vec::new()) };
         let socket = |entry: TcpNetEntry| TcpSocket {
             inode: entry.inode,
@@ -66,8 +66,7 @@ pub(super) fn is_unix(link: &str) -> bool {
 }
 
 /// What a wait on this socket is for.
-pub(super) fn wait_on(pid: i32, inode: u64, tree: &[i32]) -> Wait {
-    let table = Table::from_proc(pid);
+pub(super) fn wait_on(pid: i32, inode: u64, table: &Table, tree: &[i32]) -> Wait {
     let Some(entry) = table.0.iter().find(|entry| entry.inode == inode) else {
         // A name server is the usual reason to wait for a datagram.
         let udp = Process::new(pid).into_iter().flat_map(|process| [process.udp(), process.udp6()]);
@@ -136,8 +135,9 @@ mod tests {
 
         let (pid, inode) =
             (std::process::id().cast_signed(), rustix::fs::fstat(&client).unwrap().st_ino);
-        assert_eq!(wait_on(pid, inode, &[]), Wait::Peer(address.to_string().into()));
-        assert_eq!(wait_on(pid, inode, &[pid]), Wait::OwnPeer(address.to_string().into()));
+        let table = Table::from_proc(pid);
+        assert_eq!(wait_on(pid, inode, &table, &[]), Wait::Peer(address.to_string().into()));
+        assert_eq!(wait_on(pid, inode, &table, &[pid]), Wait::OwnPeer(address.to_string().into()));
         let ours = connections(pid, &[]).into_iter().find(|connection| connection.inode == inode);
         assert_eq!(ours.unwrap().received, 1234);
     }

@@ -9,7 +9,7 @@ use nix::libc;
 use procfs::process::{FDTarget, Process};
 use warmline::__private::timeline::{MAX_TEXT_BYTES, kept};
 
-use super::sockets;
+use super::sockets::{self, Table};
 use crate::stacks::sample::{Wait, WaitRole};
 
 /// How many of the descriptors that one call waits for are looked at.
@@ -22,6 +22,8 @@ pub(super) struct Waits {
     /// Each socket's wait, by inode. Finding a socket's peer means reading the kernel's whole
     /// table.
     sockets: HashMap<u64, Wait>,
+    /// That table, read once for all the sockets of one wait.
+    table: Option<Table>,
 }
 
 enum SystemCall {
@@ -82,7 +84,7 @@ fn call(number: libc::c_long) -> SystemCall {
 
 impl Waits {
     pub(super) fn new(pid: i32) -> Self {
-        Self { pid, sockets: HashMap::new() }
+        Self { pid, sockets: HashMap::new(), table: None }
     }
 
     pub(super) fn of_thread(&mut self, thread: i32, tree: &[i32]) -> Wait {
@@ -98,6 +100,7 @@ impl Waits {
         // Outside a call, as in a page fault, there are only two pointers.
         let in_a_call = number.filter(|_| arguments.len() >= 6);
         let wait = in_a_call.and_then(|number| self.in_call(call(number), &arguments, tree));
+        self.table = None;
         wait.unwrap_or_else(|| self.by_state(thread, number == Some(-1)))
     }
 
@@ -152,9 +155,12 @@ impl Waits {
                 if self.sockets.len() >= MAX_SOCKETS {
                     self.sockets.clear();
                 }
-                let find = || match sockets::is_unix(&link) {
-                    true => Wait::LocalSocket,
-                    false => sockets::wait_on(self.pid, inode, tree),
+                let find = || {
+                    if sockets::is_unix(&link) {
+                        return Wait::LocalSocket;
+                    }
+                    let table = self.table.get_or_insert_with(|| Table::from_proc(self.pid));
+                    sockets::wait_on(self.pid, inode, table, tree)
                 };
                 Some(self.sockets.entry(inode).or_insert_with(find).clone())
             }
