@@ -9,7 +9,7 @@ use procfs::process::Process;
 
 use super::closed_downloads::ClosedDownloads;
 use super::last_bytes::LastBytes;
-use super::sockets::{self, TcpConnection};
+use super::sockets::{self, OpenSockets, Table, TcpConnection};
 use crate::stacks::stall::WorkDone;
 
 /// A process's CPU time in nanoseconds, where `/proc` has only hundredths of a second.
@@ -44,12 +44,13 @@ impl Counters {
         let mut earlier = std::mem::take(&mut self.totals);
         let were_open = earlier.values().flat_map(|totals| totals.connections.values());
         let were_open = were_open.filter(|it| !it.is_within_the_tree).map(|it| it.ends).collect();
+        let open = OpenSockets::new(Table::open);
         for &pid in pids {
             let Some(cpu) = cpu_time(pid) else { continue };
             let totals = match earlier.remove(&pid) {
                 Some(before) if before.cpu == cpu => before,
-                Some(before) => read(pid, cpu, &before, tree, &mut work),
-                None => read(pid, cpu, &Totals::default(), tree, &mut WorkDone::default()),
+                Some(before) => read(pid, cpu, &before, &open, tree, &mut work),
+                None => read(pid, cpu, &Totals::default(), &open, tree, &mut WorkDone::default()),
             };
             for connection in totals.connections.values().filter(|it| !it.is_within_the_tree) {
                 self.closed_downloads.saw_open(connection);
@@ -57,7 +58,8 @@ impl Counters {
             self.totals.insert(pid, totals);
         }
         work.received_bytes += self.closed_downloads.last_bytes();
-        let last_bytes = self.last_bytes.of(were_open, tree, work.memory_bytes);
+        let finished = sockets::finished(were_open, &open);
+        let last_bytes = self.last_bytes.of(finished, tree, work.memory_bytes);
         WorkDone { received_bytes: work.received_bytes.max(last_bytes), ..work }
     }
 
@@ -71,7 +73,14 @@ impl Counters {
 }
 
 /// Adds what is new since `before` to `work`.
-fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkDone) -> Totals {
+fn read(
+    pid: i32,
+    cpu: Duration,
+    before: &Totals,
+    open: &OpenSockets,
+    tree: &[i32],
+    work: &mut WorkDone,
+) -> Totals {
     let mut totals = Totals { cpu, ..Totals::default() };
     if let Ok(process) = Process::new(pid) {
         // `wchar` is left out, as it would count the process's log.
@@ -83,7 +92,7 @@ fn read(pid: i32, cpu: Duration, before: &Totals, tree: &[i32], work: &mut WorkD
     work.cpu += cpu.saturating_sub(before.cpu);
     work.local_bytes += totals.file_bytes.saturating_sub(before.file_bytes);
     work.memory_bytes += totals.resident_bytes.saturating_sub(before.resident_bytes);
-    for connection in sockets::connections(pid, tree) {
+    for connection in sockets::connections(pid, open, tree) {
         let known = before.connections.get(&connection.inode).map_or(0, |known| known.received);
         let new = connection.received.saturating_sub(known);
         if connection.is_within_the_tree {

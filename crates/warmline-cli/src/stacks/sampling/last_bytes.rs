@@ -7,7 +7,6 @@
 use procfs::process::Process;
 
 use super::sock_diag::Ends;
-use super::sockets;
 
 /// Opening and closing a connection takes fewer bytes than this, even with TLS.
 const HANDSHAKE_BYTES: u64 = 16_000;
@@ -49,16 +48,16 @@ impl Bytes {
 }
 
 impl LastBytes {
-    /// Those of the connections that were open at the last call, since which the start's memory has
-    /// grown by `memory_bytes`.
-    pub(super) fn of(&mut self, were_open: Vec<Ends>, tree: &[i32], memory_bytes: u64) -> u64 {
+    /// Those of the connections that have `finished` since the last call, while the start's memory
+    /// grew by `memory_bytes`.
+    pub(super) fn of(&mut self, finished: Vec<Ends>, tree: &[i32], memory_bytes: u64) -> u64 {
         let before = std::mem::replace(&mut self.totals, Bytes::of(tree));
         let (Some(before), Some(now)) = (before, self.totals) else {
             return 0;
         };
         let new = now.since(before);
         let on_its_way = |it: Ends| if it.is_on_loopback() { new.loopback } else { new.network };
-        let traffic = sockets::finished(were_open).into_iter().map(on_its_way).max();
+        let traffic = finished.into_iter().map(on_its_way).max();
         let own = traffic.unwrap_or(0).min(new.written + memory_bytes);
         if own >= HANDSHAKE_BYTES { own } else { 0 }
     }

@@ -66,8 +66,7 @@ impl StackReader {
         if self.spy.is_none() {
             self.attach(pid, shared);
         }
-        self.spy.as_ref()?;
-        let Some(traces) = self.whole_stacks() else {
+        let Some(traces) = whole_stacks(self.spy.as_mut()?, &mut self.root) else {
             self.failures += 1;
             if self.failures.is_multiple_of(FAILURES_BEFORE_ATTACHING_AGAIN) {
                 // The process may have replaced itself by another Python.
@@ -77,23 +76,6 @@ impl StackReader {
         };
         (self.failures, self.attempts) = (0, 0);
         Some(traces.iter().rev().map(|trace| thread(trace, &mut shared.functions)).collect())
-    }
-
-    fn whole_stacks(&mut self) -> Option<Vec<StackTrace>> {
-        let spy = self.spy.as_mut()?;
-        let mut read = None;
-        for _ in 0..READS_PER_SAMPLE {
-            let traces = guarded(|| spy.get_stack_traces().map_err(|error| error.to_string()));
-            let Ok(traces) = traces else { continue };
-            let frame = traces.last().and_then(|oldest| oldest.frames.last());
-            let root = frame.map(|it| Root { name: it.name.clone(), file: it.filename.clone() });
-            // A new root is believed once it has been read twice.
-            if root == self.root {
-                return Some(traces);
-            }
-            (self.root, read) = (root, Some(traces));
-        }
-        read
     }
 
     fn attach(&mut self, pid: i32, shared: &mut Interpreters) {
@@ -129,6 +111,22 @@ impl StackReader {
             Err(_) => {}
         }
     }
+}
+
+fn whole_stacks(spy: &mut PythonSpy, last_root: &mut Option<Root>) -> Option<Vec<StackTrace>> {
+    let mut read = None;
+    for _ in 0..READS_PER_SAMPLE {
+        let traces = guarded(|| spy.get_stack_traces().map_err(|error| error.to_string()));
+        let Ok(traces) = traces else { continue };
+        let frame = traces.last().and_then(|oldest| oldest.frames.last());
+        let root = frame.map(|it| Root { name: it.name.clone(), file: it.filename.clone() });
+        // A new root is believed once it has been read twice.
+        if root == *last_root {
+            return Some(traces);
+        }
+        (*last_root, read) = (root, Some(traces));
+    }
+    read
 }
 
 fn thread(trace: &StackTrace, functions: &mut Functions) -> PythonThread {

@@ -1,5 +1,6 @@
 //! A process's TCP connections: their peers, and how much each has received.
 
+use std::cell::LazyCell;
 use std::net::SocketAddr;
 
 use procfs::net::{TcpNetEntry, TcpState};
@@ -17,7 +18,14 @@ pub(super) struct TcpConnection {
 
 pub(super) struct Table(Vec<TcpSocket>);
 
+/// Our namespace's open sockets, listed once for all processes, and only if any has a socket.
+pub(super) type OpenSockets = LazyCell<Table>;
+
 impl Table {
+    pub(super) fn open() -> Self {
+        Self(sock_diag::open_sockets())
+    }
+
     /// Slow, and with no counts of bytes, but it works in any namespace and under gVisor.
     pub(super) fn from_proc(pid: i32) -> Self {
         let Ok(process) = Process::new(pid) else { return Self(Vec::new()) };
@@ -86,12 +94,11 @@ pub(super) fn wait_on(pid: i32, inode: u64, table: &Table, tree: &[i32]) -> Wait
 }
 
 /// The connections that this process has made.
-pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<TcpConnection> {
+pub(super) fn connections(pid: i32, table: &OpenSockets, tree: &[i32]) -> Vec<TcpConnection> {
     let inodes = inodes(pid);
     if inodes.is_empty() {
         return Vec::new();
     }
-    let table = Table(sock_diag::open_sockets());
     let made = table.0.iter().filter(|entry| {
         inodes.contains(&entry.inode)
             && entry.state != TcpState::SynSent
@@ -107,11 +114,8 @@ pub(super) fn connections(pid: i32, tree: &[i32]) -> Vec<TcpConnection> {
 }
 
 /// Those of these connections that both sides have closed. A silent peer never closes its side.
-pub(super) fn finished(mut connections: Vec<Ends>) -> Vec<Ends> {
-    if !connections.is_empty() {
-        let open = sock_diag::open_sockets();
-        connections.retain(|&ends| open.iter().all(|socket| socket.ends != ends));
-    }
+pub(super) fn finished(mut connections: Vec<Ends>, open: &OpenSockets) -> Vec<Ends> {
+    connections.retain(|&ends| open.0.iter().all(|socket| socket.ends != ends));
     connections
 }
 
@@ -138,7 +142,9 @@ mod tests {
         let table = Table::from_proc(pid);
         assert_eq!(wait_on(pid, inode, &table, &[]), Wait::Peer(address.to_string().into()));
         assert_eq!(wait_on(pid, inode, &table, &[pid]), Wait::OwnPeer(address.to_string().into()));
-        let ours = connections(pid, &[]).into_iter().find(|connection| connection.inode == inode);
+        let ours = connections(pid, &OpenSockets::new(Table::open), &[])
+            .into_iter()
+            .find(|connection| connection.inode == inode);
         assert_eq!(ours.unwrap().received, 1234);
     }
 
